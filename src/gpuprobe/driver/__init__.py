@@ -1,0 +1,42 @@
+"""The only code that knows NVML or libcuda."""
+
+from gpuprobe.driver.base import PAGE, TICK, UNEXPLAINED_SLACK, Card, Cuda, Memory, Monitor, Row, whole_pages
+from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
+from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
+from gpuprobe.driver.interpreter import helper_command, helper_environment
+from gpuprobe.driver.ordinals import allowed, visible
+from gpuprobe.driver.snapshot import Device, Process, devices, process_name, steady_reading, unexplained
+from gpuprobe.driver.visibility import in_bus_order, needs_cuda_order, numbered, resolve
+
+__all__ = [
+    "PAGE",
+    "SCRATCH",
+    "TICK",
+    "UNEXPLAINED_SLACK",
+    "Card",
+    "Cuda",
+    "Device",
+    "Memory",
+    "Monitor",
+    "Process",
+    "Row",
+    "allowed",
+    "cuda",
+    "devices",
+    "find_ordinal",
+    "helper_command",
+    "helper_environment",
+    "in_bus_order",
+    "keep_busy",
+    "monitor",
+    "needs_cuda_order",
+    "numbered",
+    "process_name",
+    "require_linux",
+    "resolve",
+    "simulated",
+    "steady_reading",
+    "unexplained",
+    "visible",
+    "whole_pages",
+]

@@ -1,0 +1,110 @@
+"""What the rest of gpuprobe may ask of a driver, real or simulated."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from gpuprobe.units import MIB
+
+PAGE = 2 * MIB
+"""The driver hands out and reports memory in steps of this size."""
+
+UNEXPLAINED_SLACK = 64 * MIB
+"""A card uses a few MiB that belong to no process. More than this means hidden neighbours."""
+
+TICK = 0.2
+"""Seconds between the driver's load readings."""
+
+ComputeMode = Literal["shared", "exclusive", "prohibited"]
+
+
+@dataclass(frozen=True)
+class Card:
+    """A card or a MIG slice. One that the driver cannot reach has an `error` and no UUID."""
+
+    index: int
+    uuid: str
+    name: str
+    total: int | None
+    error: str | None = None
+    parent: str | None = None
+    """For a MIG slice, the UUID of its card, whose index it shares."""
+    instance: str | None = None
+    """For a MIG slice, `<GPU instance>/<compute instance>`."""
+
+
+class Memory(NamedTuple):
+    """`used` leaves out the driver's own reservation, as `nvidia-smi` does."""
+
+    used: int
+    free: int
+
+
+class Row(NamedTuple):
+    """One entry in a card's process list. The PID may be that of another namespace."""
+
+    pid: int
+    memory: int | None
+    compute: bool
+
+
+class Monitor(Protocol):
+    """The view from outside (NVML). It never starts CUDA.
+
+    A reading that the card does not offer is None. A failure raises DriverError.
+    """
+
+    def version(self) -> str: ...
+
+    def cards(self) -> list[Card]:
+        """Every card in `nvidia-smi` order, with the slices of a MIG card in its place."""
+
+    def memory(self, uuid: str) -> Memory | None: ...
+
+    def processes(self, uuid: str) -> list[Row] | None:
+        """None if the list is not to be had, which does not mean that the card is empty."""
+
+    def load(self, uuid: str) -> int | None: ...
+
+    def process_loads(self, uuid: str) -> dict[int, int] | None:
+        """Percent by PID since the previous call. The driver gives each tick to one process."""
+
+    def power(self, uuid: str) -> float | None: ...
+
+    def compute_mode(self, uuid: str) -> ComputeMode: ...
+
+
+class Cuda(Protocol):
+    """This process's CUDA driver. Devices are CUDA ordinals. A failure raises DriverError."""
+
+    def started(self) -> bool:
+        """Whether anyone in this process has initialised CUDA. Starts nothing."""
+
+    def contexts(self) -> dict[int, str]:
+        """UUIDs by ordinal, of the devices whose primary context is active. Starts nothing."""
+
+    def uuids(self) -> list[str]:
+        """UUIDs by ordinal. Initialises CUDA, but makes no context."""
+
+    def integrated(self, ordinal: int) -> bool:
+        """Whether the device shares the host's memory. Initialises CUDA."""
+
+    def retain(self, ordinal: int) -> None:
+        """Start or join the primary context. The calls below need it."""
+
+    def release(self, ordinal: int) -> None:
+        """Undo one `retain`. The last user's release ends the context."""
+
+    def free_memory(self, ordinal: int) -> int: ...
+
+    def allocate(self, ordinal: int, size: int) -> int:
+        """A device pointer, or OutOfMemory."""
+
+    def free(self, ordinal: int, pointer: int) -> None: ...
+
+    def work(self, ordinal: int, pointer: int, size: int, seconds: float) -> None:
+        """Keep the device busy on a block for about `seconds`, which should be under a tick."""
+
+
+def whole_pages(size: int) -> int:
+    """`size` rounded up to what the driver charges for it."""
+    return -(-size // PAGE) * PAGE

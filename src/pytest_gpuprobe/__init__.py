@@ -1,0 +1,1 @@
+"""The pytest plugin of gpuprobe. PYTEST_DONT_REWRITE"""

@@ -1,0 +1,71 @@
+"""Runs scripts as real processes on a test's own machine."""
+
+import itertools
+import json
+import subprocess
+import sys
+import textwrap
+import time
+
+MIB = 2**20
+GIB = 2**30
+
+PRELUDE = """\
+import json, os, subprocess, sys, time
+import gpuprobe
+def show(value):
+    print(json.dumps(value), flush=True)
+"""
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+class Machine:
+    def __init__(self, folder, monkeypatch):
+        self.folder, self._monkeypatch = folder, monkeypatch
+        self._numbers = itertools.count()
+        self._started = []
+
+    def cards(self, cards):
+        """Choose the simulated cards, such as `4x80GiB`."""
+        self._monkeypatch.setenv("GPUPROBE_SIMULATE", cards)
+
+    def start(self, code, **options):
+        """Start a script, which has PRELUDE's names. It is killed when the test ends."""
+        script = self.folder / f"script_{next(self._numbers)}.py"
+        script.write_text(PRELUDE + textwrap.dedent(code), encoding="utf-8")
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.folder} | options
+        self._started.append(subprocess.Popen([sys.executable, script], text=True, **options))
+        return self._started[-1]
+
+    def run(self, code, **options):
+        """Run a script to its end, which must be a success."""
+        process = self.start(code, stderr=subprocess.PIPE, **options)
+        out, err = process.communicate(timeout=180)
+        assert process.returncode == 0, err
+        return subprocess.CompletedProcess(process.args, 0, out, err)
+
+    def value(self, code, **options):
+        """What a script last passed to `show`."""
+        return json.loads(self.run(code, **options).stdout.splitlines()[-1])
+
+    def neighbour(self, size, device=0, duty=0):
+        """Someone else's job, on the card by the time this returns."""
+        process = self.start(f"""
+            block = gpuprobe.testing.allocate({size!r}, device={device})
+            print("ready", flush=True)
+            gpuprobe.testing.busy(600, duty={duty}, device={device}) if {duty} else time.sleep(600)
+        """)
+        assert process.stdout.readline() == "ready\n"
+        return process
+
+    def close(self):
+        for process in self._started:
+            with process:
+                process.kill()
