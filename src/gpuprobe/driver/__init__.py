@@ -5,7 +5,15 @@ from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
 from gpuprobe.driver.ordinals import allowed, visible
-from gpuprobe.driver.snapshot import Device, Process, devices, process_name, steady_reading, unexplained
+from gpuprobe.driver.snapshot import (
+    Device,
+    Process,
+    cards,
+    devices,
+    process_name,
+    steady_reading,
+    unexplained,
+)
 from gpuprobe.driver.visibility import in_bus_order, needs_cuda_order, numbered, resolve
 
 __all__ = [
@@ -21,6 +29,7 @@ __all__ = [
     "Process",
     "Row",
     "allowed",
+    "cards",
     "cuda",
     "devices",
     "find_ordinal",

@@ -27,7 +27,7 @@ def require_linux() -> None:
 @functools.cache
 def _simulator(cards: str, lease_dir: str | None) -> tuple[Monitor, Cuda]:
     require_linux()
-    from gpuprobe.driver.simulated import SimulatedCuda, SimulatedMonitor
+    from gpuprobe.driver.simulator import SimulatedCuda, SimulatedMonitor
 
     simulated_monitor = SimulatedMonitor(cards)
     return simulated_monitor, SimulatedCuda(simulated_monitor)

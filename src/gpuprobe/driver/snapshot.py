@@ -1,7 +1,7 @@
 """`devices()`: the cards as they are now."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -116,15 +116,25 @@ def _within(timeout: float, call: Callable[[], T]) -> T:
     return results[0]
 
 
-def devices(*, all: bool = False, timeout: float = _TIMEOUT) -> list[Device]:
+def cards(timeout: float | None = None) -> list[Card]:
+    """Every card of the machine, without readings. Raises DriverError if there is no working driver."""
+    return _within(timeout or _TIMEOUT, lambda: monitor().cards())
+
+
+def devices(
+    *, all: bool = False, only: Collection[str] | None = None, timeout: float | None = None
+) -> list[Device]:
     """The cards that this process may use, with their readings. Never starts CUDA.
 
     They are in the order of CUDA_VISIBLE_DEVICES if that is set, else in `nvidia-smi` order. With `all`,
-    every card of the machine, those with an `error` too. Raises DriverError if there is no working driver.
+    every card of the machine, those with an `error` too; with `only`, those that have these UUIDs.
+    Raises DriverError if there is no working driver, or none that answers within `timeout` (20 s).
     """
 
     def read() -> list[Device]:
         source = monitor()
+        if only is not None:
+            return [_read(source, card) for card in source.cards() if card.uuid in only]
         return [_read(source, card) for card in (source.cards() if all else allowed(source.cards()))]
 
-    return _within(timeout, read)
+    return _within(timeout or _TIMEOUT, read)
