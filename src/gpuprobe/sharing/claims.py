@@ -1,0 +1,63 @@
+"""Leases on cards that a process uses already, for test runners and the like."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gpuprobe import driver
+from gpuprobe.sharing import ledger
+from gpuprobe.sharing.admission import OnWait, Request, admit
+from gpuprobe.sharing.filters import Filters
+from gpuprobe.sharing.lease import Lease
+from gpuprobe.sharing.lineage import key_of
+from gpuprobe.sharing.survey import read_cards, unread
+from gpuprobe.units import parse_duration, parse_size
+
+
+def claim(
+    uuids: Sequence[str],
+    size: int | str = 0,
+    *,
+    whole: bool = False,
+    group: int | None = None,
+    alone: bool = False,
+    own: Mapping[str, int] | None = None,
+    wait: float | str = 0,
+    label: str = "",
+    on_wait: OnWait | None = None,
+) -> Lease:
+    """Lease all of the given cards or none. It works after CUDA has started and leaves the environment alone.
+
+    With neither `size` nor `whole` it is only a turn: it says "at work here" to its own group, asks nothing
+    of the driver (so `lease.devices` has only UUIDs), and neither waits for other jobs nor hinders them.
+
+    Args:
+        size: Bytes that must be free on each card. A card that does not report its memory is accepted.
+        whole: Wait until no other job has a lease or a process on the cards. Implies `alone`.
+        group: The PID of a process whose descendants take turns, such as the controller of xdist's workers.
+        alone: Wait until the group's other claims on the cards have ended, and keep new ones waiting. The
+            group's processes are then no "other jobs", neither here nor for a `hold(leave=)` meanwhile.
+        own: Bytes by UUID that this process has already and that count towards `size`, such as its caches.
+        label: Shown to those who wait, and by `gpuprobe status`. Every user of the machine can read it.
+
+    Raises:
+        Unsatisfiable: The cards could not serve even if they were idle.
+        NoFreeGPU: They stayed busy for `wait`, or our own memory is in the way. It names the holders.
+    """
+    driver.require_linux()
+    cards, amount, seconds = list(dict.fromkeys(uuids)), parse_size(size), parse_duration(wait)
+    want = replace(
+        ledger.new_entry("claim", label),
+        count=len(cards),
+        size=amount or None,
+        whole=whole,
+        group="" if group is None else key_of(group),
+        alone=alone or whole,
+        own={uuid: max(0, int(had)) for uuid, had in (own or {}).items() if uuid in cards},
+    )
+    request = Request(
+        want,
+        Filters(allow_unknown=True),
+        lambda: read_cards(cards) if want.takes_memory else [unread(uuid) for uuid in cards],
+    )
+    ticket = ledger.Ticket()
+    return Lease(admit(request, ticket, seconds, on_wait), ticket)

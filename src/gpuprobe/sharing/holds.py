@@ -1,0 +1,275 @@
+"""`hold`: memory set aside in the CUDA driver, under a lease."""
+
+import atexit
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from types import TracebackType
+
+from gpuprobe import driver
+from gpuprobe.driver import PAGE, Device
+from gpuprobe.errors import DriverError, InvalidValue, NoFreeGPU, OutOfMemory
+from gpuprobe.pools import release_caches
+from gpuprobe.recording import holding
+from gpuprobe.sharing import ledger
+from gpuprobe.sharing.admission import OnWait, Request, admit, as_lease
+from gpuprobe.sharing.filters import Filters, parse_number
+from gpuprobe.sharing.placement import Outlook
+from gpuprobe.sharing.survey import read_cards, survey, unread
+from gpuprobe.sharing.views import card_label
+from gpuprobe.units import format_size, parse_duration, parse_size
+
+_UNATTAINABLE = 2 * PAGE
+"""The driver never hands out the last of a card's free memory."""
+_RETRY = 0.1
+_EVERYTHING = 2**60
+
+
+class _Load:
+    """Keeps a card busy from a thread, working on a block of the hold."""
+
+    def __init__(self, ordinal: int, pointer: int, size: int, percent: float) -> None:
+        self._going = True
+        work = ordinal, pointer, min(size, driver.SCRATCH), percent / 100, lambda: self._going
+        self._thread = threading.Thread(target=driver.keep_busy, args=work, name="gpuprobe-load", daemon=True)
+        self._thread.start()
+        atexit.register(self.stop)  # a thread inside CUDA while that shuts down can crash the process
+
+    def stop(self) -> None:
+        self._going = False
+        self._thread.join()
+        atexit.unregister(self.stop)
+
+
+class Hold:
+    """Device memory that is kept until `release()`, the end of a `with` block or the end of the process."""
+
+    def __init__(self, ordinal: int, uuid: str, leave: int | None, load: float, label: str) -> None:
+        self.device: Device = unread(uuid)
+        """The card, with its readings from just before the hold."""
+        self._ordinal, self._leave, self._percent = ordinal, leave, load
+        self._entry = replace(ledger.new_entry("hold", label), cards=(uuid,), size=0)
+        self._ticket, self._pid, self._lock = ledger.Ticket(), os.getpid(), threading.RLock()
+        self._blocks: list[tuple[int, int]] = []
+        self._load: _Load | None = None
+        self._has_context, self._monitored = False, True
+        self._lent = 0
+
+    @property
+    def size(self) -> int:
+        """The bytes held right now: 0 while lent, and after release."""
+        return sum(size for _, size in self._blocks)
+
+    def release(self) -> None:
+        """Free the memory and end the lease. A second call, or one in a forked child, does nothing."""
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            try:
+                self._vacate()
+            finally:
+                self._ticket.withdraw()
+
+    @contextmanager
+    def lend(self) -> Iterator[None]:
+        """Free the memory for the caller's code while keeping the lease, then take back what is free."""
+        if not self._active():
+            raise InvalidValue("this hold was released, or belongs to the parent process; take a new one")
+        with self._lock:
+            lent = self.size
+            self._lent += lent
+            (view,) = survey(self._read(), ())
+            lease = as_lease(replace(self._entry, own={view.uuid: lent}), [view])
+            self._entry = replace(lease, size=self._lent, held=0, own={})
+            self._ticket.publish(self._entry)
+            self._free()
+        try:
+            yield
+        finally:
+            if self._active():
+                with self._lock:
+                    self._lent -= lent
+                    release_caches()
+                    self._take(lent)
+
+    def gather(self) -> int:
+        """For a hold made with `leave=`: take what has come free since. Returns the bytes gained."""
+        if self._leave is None or self._lent or not self._active():
+            return 0
+        with self._lock:
+            return self._take(_EVERYTHING)
+
+    def __enter__(self) -> "Hold":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.release()
+
+    def __str__(self) -> str:
+        return f"{format_size(self.size)} on {card_label(self.device)} ({self.device.name})"
+
+    def __repr__(self) -> str:
+        return f"<Hold of {self}>"
+
+    def _active(self) -> bool:
+        return self._has_context and os.getpid() == self._pid
+
+    def _read(self) -> list[Device]:
+        """CUDA may work where NVML does not, and is enough to hold a given size."""
+        if self._monitored:
+            with suppress(DriverError):
+                if not (found := read_cards([self.device.uuid]))[0].error:
+                    return found
+        self._monitored = False
+        return [unread(self.device.uuid)]
+
+    def _publish(self, size: int) -> None:
+        self._entry = replace(self._entry, size=size + self._lent, held=self.size)
+        self._ticket.publish(self._entry)
+
+    def _take(self, most: int) -> int:
+        """Allocate up to `most` of what is free, not to be left, and not promised to another lease."""
+        cuda, before = driver.cuda(), self.size
+        spare = cuda.free_memory(self._ordinal) - (self._leave or 0)
+        if min(most, spare) >= PAGE:
+            self._publish(before + min(most, spare))  # first, so that a rival sees us or we see it
+            entries = ledger.read(self._ticket).values()
+            (view,) = survey(self._read(), entries)
+            rivals = view.rivals(self._entry)
+            spare = min(spare, cuda.free_memory(self._ordinal) - (self._leave or 0)) - view.promised(rivals)
+            self._allocate(min(most, spare) // PAGE * PAGE)
+        self._publish(self.size)
+        if self._percent and self._blocks and not self._load:
+            self._load = _Load(self._ordinal, *self._blocks[0], self._percent)
+        return self.size - before
+
+    def _allocate(self, size: int) -> None:
+        """As much of `size` as the driver will give."""
+        step = PAGE
+        while size > 0:
+            with suppress(OutOfMemory):
+                with holding(self.device.uuid) as changed:
+                    self._blocks.append((driver.cuda().allocate(self._ordinal, size), size))
+                    changed(size)
+                return
+            size, step = size - step, 2 * step
+
+    def _free(self) -> None:
+        if self._load:
+            self._load.stop()
+            self._load = None
+        with holding(self.device.uuid) as changed:
+            while self._blocks:
+                pointer, size = self._blocks.pop()
+                driver.cuda().free(self._ordinal, pointer)
+                changed(-size)
+
+    def _enter(self) -> None:
+        if not self._has_context:
+            with holding(self.device.uuid):
+                driver.cuda().retain(self._ordinal)
+            self._has_context = True
+
+    def _vacate(self) -> None:
+        if self._has_context:
+            self._has_context = False
+            self._free()
+            with holding(self.device.uuid):
+                driver.cuda().release(self._ordinal)
+
+    def _request(self, size: int, whole: bool = False) -> Request:
+        want = replace(self._entry, size=size, whole=whole, held=0)
+        request = Request(want, Filters(allow_unknown=not whole), self._read)
+        if whole:
+            advice = "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or wait"
+            return replace(request, advice=advice)
+        return request
+
+    def _acquire(self, size: int | None, wait: float, force: bool, on_wait: OnWait | None) -> None:
+        """Wait off the card where possible. Nothing says how large a context is, so a first try finds out."""
+        deadline, needed = time.monotonic() + wait, size or self._leave or 0
+        gathering, cuda = force and (size is None or wait > 0), driver.cuda()
+        while True:
+            request = self._request(needed, whole=size is None and not force)
+            if needed > (size or self._leave or 0):
+                request = replace(request, remark=" (counting a CUDA context)")
+            if gathering and (decision := request.decide({})).outlook(1) is Outlook.NEVER:
+                raise request.refusal(decision)
+            left = max(0.0, deadline - time.monotonic())
+            (self.device,) = admit(self._request(0) if gathering else request, self._ticket, left, on_wait)
+            problem = "is short of free memory"
+            try:
+                self._enter()
+            except OutOfMemory:
+                problem = "has no room for a CUDA context"
+            else:
+                free = cuda.free_memory(self._ordinal)
+                self._take(_EVERYTHING if size is None else size - self.size)
+                if self.size == size or (size is None and (force or free >= (self._leave or 0))):
+                    return
+                if self.device.free is not None and not gathering:
+                    overhead = min(max(0, self.device.free - free), 16 * driver.SCRATCH)
+                    needed = (size or self._leave or 0) + overhead + _UNATTAINABLE
+            if not gathering:
+                self._vacate()
+            if needed > (request.want.size or 0):
+                continue
+            what = f"{request}: {card_label(self.device)} {problem}"
+            if time.monotonic() >= deadline:
+                raise NoFreeGPU(f"could not get {what}; wait longer, or see `gpuprobe status`")
+            if on_wait:
+                on_wait(what)
+            time.sleep(_RETRY)
+
+
+def hold(
+    size: int | str | None = None,
+    device: int | str = 0,
+    wait: float | str = 0,
+    *,
+    leave: int | str | None = None,
+    load: float | str = 0,
+    force: bool = False,
+    label: str = "",
+    on_wait: OnWait | None = None,
+) -> Hold:
+    """Set memory aside on a card. It starts CUDA, and first releases this process's pool caches.
+
+    Args:
+        size: How much to hold, rounded up to 2 MiB.
+        device: A CUDA ordinal, "cuda:1" or a UUID.
+        wait: How long to wait for the whole size before raising NoFreeGPU, with nothing kept.
+        leave: In place of `size`: hold all free memory but this much.
+        load: Keep the card this many percent busy. It makes a `size` at least 64 MiB.
+        force: Allow `leave` beside other jobs, and while waiting gather `size` piece by piece as it comes
+            free. Both can make those jobs run out of memory.
+        label: Shown by `gpuprobe status`.
+        on_wait: Called again and again while waiting, with a line that says what for.
+    """
+    if (size is None) == (leave is None):
+        raise InvalidValue("give either a size to hold or an amount to leave free, such as 8GiB")
+    seconds, percent = parse_duration(wait), parse_number(load, "load", "%", 100)
+    spared = None if leave is None else parse_size(leave)
+    amount = (
+        None if size is None else driver.whole_pages(max(parse_size(size), driver.SCRATCH * bool(percent)))
+    )
+    driver.require_linux()
+    uuids = driver.cuda().uuids()
+    ordinal = driver.find_ordinal(device, uuids)
+    if spared is not None and driver.cuda().integrated(ordinal):
+        raise InvalidValue(
+            "this GPU shares the host's memory, which `leave` would use up; hold a size instead"
+        )
+    release_caches()
+    new = Hold(ordinal, uuids[ordinal], spared, percent, label)
+    try:
+        new._acquire(amount, seconds, force, on_wait)
+    except BaseException:
+        new.release()
+        raise
+    return new

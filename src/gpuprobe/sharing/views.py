@@ -1,0 +1,120 @@
+"""One card as placement sees it: its readings, its processes and the leases on it. Pure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gpuprobe.driver import Card, Device
+from gpuprobe.sharing.entries import Entry
+from gpuprobe.text import printable
+from gpuprobe.units import format_size
+
+
+def card_label(card: Card) -> str:
+    """A card's short name in messages, with `nvidia-smi`'s index."""
+    if card.index < 0:
+        return card.uuid[:12]
+    return f"GPU {card.index}" + (f" (MIG {card.instance})" if card.parent else "")
+
+
+@dataclass(frozen=True)
+class Occupant:
+    pid: int
+    memory: int | None
+    lineage: tuple[str, ...] = ()
+    """Empty if the PID means nothing here, as in a container."""
+    compute: bool = True
+    name: str | None = None
+
+    def __str__(self) -> str:
+        who = f"{printable(self.name)} (pid {self.pid})" if self.name else f"pid {self.pid}"
+        return who if self.memory is None else f"{who} with {format_size(self.memory)}"
+
+
+def memory_of(occupants: Iterable[Occupant]) -> int:
+    return sum(occupant.memory or 0 for occupant in occupants)
+
+
+@dataclass(frozen=True)
+class View:
+    device: Device
+    occupants: tuple[Occupant, ...] = ()
+    leases: tuple[Entry, ...] = ()
+
+    @property
+    def uuid(self) -> str:
+        return self.device.uuid
+
+    @property
+    def capacity(self) -> int | None:
+        """The most that could ever be free."""
+        used, free = self.device.used, self.device.free
+        return None if used is None or free is None else used + free
+
+    @property
+    def empty(self) -> bool:
+        """Whether it is certain that nothing is on the card."""
+        return self.device.processes == () and self.device.unexplained == 0
+
+    @property
+    def load(self) -> int | None:
+        """The driver's figure lags by 300 ms, so that of a card known to be empty is stale."""
+        return 0 if self.empty and self.device.load is not None else self.device.load
+
+    def rivals(self, want: Entry) -> list[Entry]:
+        return [lease for lease in self.leases if not lease.encloses(want)]
+
+    def outer(self, want: Entry) -> list[Entry]:
+        return [lease for lease in self.leases if lease.encloses(want)]
+
+    def use(self, owner: str) -> int:
+        """The memory of a process and its descendants, as far as it can be told."""
+        return memory_of(occupant for occupant in self.occupants if owner in occupant.lineage)
+
+    def strangers(self, want: Entry) -> list[Occupant]:
+        """The compute processes of other jobs."""
+        outer = self.outer(want)
+        ours = {want.owner, *(entry.group for entry in (want, *outer) if entry.alone)}
+        hosts = want.lineage if outer else ()
+        return [
+            occupant
+            for occupant in self.occupants
+            if occupant.compute
+            and ours.isdisjoint(occupant.lineage)
+            and not (occupant.lineage and occupant.lineage[0] in hosts)
+        ]
+
+    def _spent(self, lease: Entry) -> int:
+        return max(0, self.use(lease.owner) - lease.base[self.uuid]) if self.uuid in lease.base else 0
+
+    def _unspent(self, lease: Entry) -> int:
+        return max(0, (lease.size or 0) - lease.held - self._spent(lease))
+
+    def promised(self, leases: Sequence[Entry]) -> int:
+        """The unspent bytes of `leases`. One that lies inside another draws on that one's bytes."""
+        return sum(
+            max(self._unspent(lease), self.promised([inner for inner in leases if _inside(inner, lease)]))
+            for lease in _outermost(leases)
+        )
+
+    def room(self, want: Entry) -> int | None:
+        """Free memory, less what is promised to others."""
+        free = self.device.free
+        return None if free is None else max(0, free - self.promised(self.rivals(want)))
+
+    def eventual_room(self, want: Entry) -> int | None:
+        """The free memory to expect once the leases of others have ended."""
+        free, used, rivals = self.device.free, self.device.used, self.rivals(want)
+        if free is None or used is None:
+            return None
+        anonymous = max(0, used - memory_of(occupant for occupant in self.occupants if occupant.lineage))
+        presumed = sum(anonymous if lease.whole else self._unspent(lease) for lease in rivals)
+        known = sum(lease.held + self._spent(lease) for lease in _outermost(rivals))
+        return free + min(used, known + min(anonymous, presumed))
+
+
+def _inside(inner: Entry, outer: Entry) -> bool:
+    return outer.kind != "hold" and outer.since < inner.since and outer.encloses(inner)
+
+
+def _outermost(leases: Sequence[Entry]) -> list[Entry]:
+    return [lease for lease in leases if not any(_inside(lease, outer) for outer in leases)]
