@@ -13,8 +13,8 @@ from gpuprobe.sharing.holds import Hold, hold
 from gpuprobe.sharing.lease import Lease
 from gpuprobe.sharing.ledger import folder, leases, queue
 from gpuprobe.sharing.preference import Preference, prefer_idle
-from gpuprobe.sharing.selection import CudaStarted, Query, rank, select
-from gpuprobe.sharing.variables import environment
+from gpuprobe.sharing.selection import CudaStarted, Query, rank, select, usable
+from gpuprobe.sharing.variables import environment, visible_value
 from gpuprobe.sharing.views import card_label
 
 __all__ = [
@@ -37,4 +37,6 @@ __all__ = [
     "queue",
     "rank",
     "select",
+    "usable",
+    "visible_value",
 ]

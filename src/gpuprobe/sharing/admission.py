@@ -44,7 +44,7 @@ class Request:
     most: int | None = None
     """None takes every card that fits."""
     remark: str = ""
-    advice: str = "wait longer, or see `gpuprobe status`"
+    advice: str = "allow more time with `wait`, or see `gpuprobe status`"
 
     def __str__(self) -> str:
         want = self.want
@@ -103,9 +103,8 @@ def _pause(paths: Sequence[str], seconds: float, step: float) -> bool:
     return False
 
 
-def _watched(want: Entry, decision: Decision, entries: Mapping[str, Entry]) -> list[str]:
+def _watched(want: Entry, entries: Mapping[str, Entry]) -> list[str]:
     """The leases in our way and the waiter just ahead of us, since a long queue costs too much to poll."""
-    want = replace(want, cards=tuple(verdict.view.uuid for verdict in decision.verdicts))
     relevant = {path: entry for path, entry in entries.items() if _matters(entry, want)}
     ahead = [path for path, entry in relevant.items() if entry.waiting and entry.since < want.since]
     return [path for path, entry in relevant.items() if not entry.waiting] + ahead[-1:]
@@ -138,7 +137,10 @@ def _queue(request: Request, ticket: ledger.Ticket, wait: float, on_wait: OnWait
 
         hoped |= {each.view.uuid: now for each in decision.verdicts if each.outlook <= Outlook.AFTER_LEASES}
         cards = tuple(uuid for uuid, when in hoped.items() if now - when < _GRACE)
-        ticket.publish(replace(want, waiting=True, cards=cards if len(cards) >= want.count else ()))
+        pool = tuple(each.view.uuid for each in decision.verdicts)
+        ticket.publish(
+            replace(want, waiting=True, pool=pool, cards=cards if len(cards) >= want.count else ())
+        )
         if raced:
             time.sleep(random.SystemRandom().uniform(0, 0.005))
             continue
@@ -146,5 +148,7 @@ def _queue(request: Request, ticket: ledger.Ticket, wait: float, on_wait: OnWait
             on_wait(f"{request}: {decision}")
         pause = _POLL if now - last_end < _LINGER else (time.process_time() - cpu) / _LOOK_SHARE
         pause = min(max(pause, _POLL), _LONGEST_PAUSE, start + wait - now)
-        if _pause(_watched(want, decision, entries), pause, step=min(_POLL, 0.002 + (now - start) / 10)):
+        if _pause(
+            _watched(replace(want, cards=pool), entries), pause, step=min(_POLL, 0.002 + (now - start) / 10)
+        ):
             last_end = time.monotonic()

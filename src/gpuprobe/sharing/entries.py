@@ -39,6 +39,8 @@ class Entry:
     site: str = ""
     """A digest of the `select` call, by which a child that repeats it is known."""
     waiting: bool = False
+    pool: tuple[str, ...] = ()
+    """The cards that a waiter looks at. Its `cards` are those that the end of leases could give it."""
     stopped: bool = False
 
     @property

@@ -186,7 +186,9 @@ class Hold:
         want = replace(self._entry, size=size, whole=whole, held=0)
         request = Request(want, Filters(allow_unknown=not whole), self._read)
         if whole:
-            advice = "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or wait"
+            advice = (
+                "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or `wait`"
+            )
             return replace(request, advice=advice)
         return request
 
@@ -221,7 +223,7 @@ class Hold:
                 continue
             what = f"{request}: {card_label(self.device)} {problem}"
             if time.monotonic() >= deadline:
-                raise NoFreeGPU(f"could not get {what}; wait longer, or see `gpuprobe status`")
+                raise NoFreeGPU(f"could not get {what}; {request.advice}")
             if on_wait:
                 on_wait(what)
             time.sleep(_RETRY)
@@ -252,8 +254,8 @@ def hold(
         on_wait: Called again and again while waiting, with a line that says what for.
     """
     if (size is None) == (leave is None):
-        raise InvalidValue("give either a size to hold or an amount to leave free, such as 8GiB")
-    seconds, percent = parse_duration(wait), parse_number(load, "load", "%", 100)
+        raise InvalidValue("give either a size to hold, such as 8GiB, or with `leave` a size to leave free")
+    seconds, percent = parse_duration(wait), parse_number(load, "`load`", "%", 100)
     spared = None if leave is None else parse_size(leave)
     amount = (
         None if size is None else driver.whole_pages(max(parse_size(size), driver.SCRATCH * bool(percent)))

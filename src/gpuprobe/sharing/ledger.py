@@ -59,8 +59,8 @@ def _parse(data: bytes, uid: int) -> Entry | None:
     """None for anything but a sound entry: any user can write to the folder."""
     try:
         fields = {name: value for name, value in json.loads(data).items() if name in _TYPES}
-        for name in ("cards", "lineage"):
-            fields[name] = tuple(fields[name])
+        for name in ("cards", "lineage", "pool"):
+            fields[name] = tuple(fields.get(name, ()))
         entry = replace(Entry(**fields), uid=uid)
         numbers = [entry.size or 0, entry.held, entry.count, *entry.own.values(), *entry.base.values()]
         sound = (
@@ -68,7 +68,7 @@ def _parse(data: bytes, uid: int) -> Entry | None:
                 type(value) is _TYPES[name] or (name, value) == ("size", None)
                 for name, value in fields.items()
             )
-            and all(type(text) is str for text in (entry.owner, *entry.cards, *entry.lineage))
+            and all(type(text) is str for text in (entry.owner, *entry.cards, *entry.lineage, *entry.pool))
             and all(type(number) is int and 0 <= number < 2**63 for number in numbers)
             and 0 <= entry.since < 2**33
         )

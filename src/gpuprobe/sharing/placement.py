@@ -69,7 +69,7 @@ def _unfit(want: Entry, filters: Filters, view: View) -> str:
     if device.free is None and want.whole and device.processes is None:
         unknown.append("processes")
     if unknown and not filters.allow_unknown:
-        return f"does not report its {' or '.join(unknown)} (allow_unknown accepts that)"
+        return f"does not report its {' or '.join(unknown)} (`allow_unknown` accepts that)"
     return ""
 
 

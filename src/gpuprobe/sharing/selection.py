@@ -41,12 +41,10 @@ class Query:
 
     def _counts(self) -> tuple[int, int | None]:
         everything = str(self.count).strip().lower() == "all"
-        most = None if everything else parse_count(self.count, "count")
-        least = (most or 1) if self.min_count is None else parse_count(self.min_count, "min_count")
+        most = None if everything else parse_count(self.count, "the count")
+        least = (most or 1) if self.min_count is None else parse_count(self.min_count, "`min_count`")
         if most and least > most:
-            raise InvalidValue(
-                f"min_count is {least}, over the count of {most}; raise count, or make it 'all'"
-            )
+            raise InvalidValue(f"`min_count` is {least}, over the count of {most}; raise the count")
         return least, most
 
     def _filters(self) -> Filters:
@@ -55,16 +53,16 @@ class Query:
 
         filters = Filters(
             idle=self.free is None,
-            max_load=limit(self.max_load, "max_load", "%", 100),
-            max_memory=limit(self.max_memory, "max_memory", "%", 100),
-            max_power=limit(self.max_power, "max_power", "W", float("inf")),
+            max_load=limit(self.max_load, "`max_load`", "%", 100),
+            max_memory=limit(self.max_memory, "`max_memory`", "%", 100),
+            max_power=limit(self.max_power, "`max_power`", "W", float("inf")),
             allow_unknown=self.allow_unknown,
             order=parse_order(self.order),
-            memory_weight=parse_number(self.memory_weight, "memory_weight"),
-            load_weight=parse_number(self.load_weight, "load_weight"),
+            memory_weight=parse_number(self.memory_weight, "`memory_weight`"),
+            load_weight=parse_number(self.load_weight, "`load_weight`"),
         )
         if not filters.memory_weight + filters.load_weight:
-            raise InvalidValue("memory_weight and load_weight are both 0; raise one of them")
+            raise InvalidValue("`memory_weight` and `load_weight` are both 0; raise one of them")
         return filters
 
     def _request(self) -> Request:
@@ -74,14 +72,23 @@ class Query:
         excluded = find_cards(() if self.exclude is None else self.exclude, cards)
         filters = replace(filters, exclude=frozenset(card.uuid for found in excluded for card in found))
         want = replace(ledger.new_entry("select"), count=least, size=size, whole=size is None)
-        request = Request(want, filters, partial(read_cards, _usable(cards)), most)
+        request = Request(want, filters, partial(read_cards, [card.uuid for card in usable(cards)]), most)
         if size is None:
-            return replace(request, advice="allow time with `wait`, or share a card with `free`")
+            return replace(request, advice="allow more time with `wait`, or share a card with `free`")
         return request
 
     def rank(self) -> list[tuple[Device, float]]:
         decision = self._request().decide(ledger.read())
         return [(view.device, decision.scores[view.uuid]) for view in decision.ready]
+
+    def choose(self, wait: float | str = 0, on_wait: OnWait | None = None) -> list[Device]:
+        """The cards that `lease` would give. None stays leased."""
+        seconds, request, ticket = parse_duration(wait), self._request(), ledger.Ticket()
+        ready = request.decide(ledger.read()).ready[: request.most]
+        if len(ready) >= request.want.count:
+            return [view.device for view in ready]
+        with Lease(admit(request, ticket, seconds, on_wait), ticket) as lease:
+            return lease.devices
 
     def lease(self, wait: float | str = 0, on_wait: OnWait | None = None, caller: str = "") -> Lease:
         """`caller` tells this call from others with the same arguments; without it no child can repeat it."""
@@ -97,9 +104,10 @@ class Query:
         return Lease(devices, ticket, values_for([device.uuid for device in devices], driver.cards()))
 
 
-def _usable(cards: Sequence[Card]) -> list[str]:
-    if uuids := [card.uuid for card in driver.allowed(cards)]:
-        return uuids
+def usable(cards: Sequence[Card]) -> list[Card]:
+    """Those of the machine's `cards` that this process may use. If there are none, Unsatisfiable says why."""
+    if allowed := driver.allowed(cards):
+        return allowed
     if not cards:
         raise Unsatisfiable("this machine has no GPU; set GPUPROBE_SIMULATE=2x24GiB to try simulated ones")
     if all(card.error for card in cards):

@@ -29,6 +29,12 @@ def environment(uuids: Sequence[str]) -> dict[str, str]:
     return values_for(uuids, driver.cards())
 
 
+def visible_value(uuids: Sequence[str]) -> str:
+    """A CUDA_VISIBLE_DEVICES for these cards that is right without a change to CUDA_DEVICE_ORDER."""
+    cards = driver.cards()
+    return values_for(uuids, cards)[VISIBLE] if driver.in_bus_order(cards, os.environ) else ",".join(uuids)
+
+
 def apply(values: Mapping[str, str]) -> None:
     if not _layers:
         _original.update({name: os.environ.get(name) for name in (VISIBLE, ORDER)})
