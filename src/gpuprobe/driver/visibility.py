@@ -9,7 +9,7 @@ _UUID_PREFIXES = ("GPU-", "MIG-")
 
 
 def numbered(cards: Sequence[Card]) -> list[Card]:
-    """The cards that integers can name, in bus order. CUDA skips a lost card; a MIG card is its first slice."""
+    """What integers can name, in bus order. CUDA skips a lost card; a MIG card is its first slice."""
     first: dict[int, Card] = {}
     for card in cards:
         if not card.error:
@@ -20,7 +20,8 @@ def numbered(cards: Sequence[Card]) -> list[Card]:
 def _by_uuid(entry: str, cards: Sequence[Card]) -> Card | None:
     if not entry.startswith(_UUID_PREFIXES):
         return None
-    wanted, found = entry.strip().lower(), {}
+    wanted = entry.strip().lower()
+    found: dict[str, Card] = {}
     for card in reversed(cards):  # reversed, so that a MIG card's UUID ends up naming its first slice
         names = [card.uuid, card.parent, f"MIG-{card.parent}/{card.instance}"] if card.parent else [card.uuid]
         found |= {name: card for name in names if name and name.lower().startswith(wanted)}

@@ -1,10 +1,35 @@
-from contextlib import contextmanager
+"""Measuring: the sampler, spans and their figures, and recordings."""
 
+from gpuprobe.recording.events import Event, Gap, Held, Sample, Source, Tick
+from gpuprobe.recording.figures import Figures, Parts, Usage, combine
+from gpuprobe.recording.measuring import LiveUsage, measure
+from gpuprobe.recording.meter import Span, edge, holding, inner_edge
+from gpuprobe.recording.reader import RecordedSpan, Recording, read
+from gpuprobe.recording.recorder import Recorder, RecordingFile, mark, record, stage
 
-def inner_edge():
-    pass
-
-
-@contextmanager
-def holding(uuid):
-    yield lambda change: None
+__all__ = [
+    "Event",
+    "Figures",
+    "Gap",
+    "Held",
+    "LiveUsage",
+    "Parts",
+    "RecordedSpan",
+    "Recorder",
+    "Recording",
+    "RecordingFile",
+    "Sample",
+    "Source",
+    "Span",
+    "Tick",
+    "Usage",
+    "combine",
+    "edge",
+    "holding",
+    "inner_edge",
+    "mark",
+    "measure",
+    "read",
+    "record",
+    "stage",
+]

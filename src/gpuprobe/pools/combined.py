@@ -1,0 +1,85 @@
+"""All the pools of this process, as one."""
+
+import logging
+from collections.abc import Callable
+
+from gpuprobe import driver
+from gpuprobe.pools.base import Pool, PoolReading
+from gpuprobe.pools.cupy import CupyPool
+from gpuprobe.pools.jax import JaxPool
+from gpuprobe.pools.torch import TorchPool
+
+_EMPTY = PoolReading()
+
+
+class Pools:
+    """There is one per process, since the frameworks' counters and our hooks in them are global."""
+
+    def __init__(self) -> None:
+        self._pools: list[Pool] = [TorchPool(), CupyPool(), JaxPool()]
+        self._at_rest: dict[tuple[Pool, str], PoolReading] = {}
+        self.on_release: Callable[[], None] = lambda: None
+
+    def _edge(self) -> None:
+        self.on_release()
+
+    def _drop(self, pool: Pool, error: Exception) -> None:
+        self._pools = [other for other in self._pools if other is not pool]
+        logging.getLogger("gpuprobe").warning(
+            "gpuprobe: %s failed (%r); its memory now counts as the driver sees it",
+            type(pool).__name__,
+            error,
+        )
+
+    def active(self) -> list[Pool] | None:
+        """The pools that may be using a GPU; None while a graph is being captured."""
+        active = []
+        for pool in self._pools:
+            try:
+                if pool.attach(self._edge):
+                    if pool.capturing():
+                        return None
+                    active.append(pool)
+            except Exception as error:  # a framework's internals moved; the job must go on
+                self._drop(pool, error)
+        return active
+
+    def read(self, active: list[Pool], contexts: dict[int, str]) -> dict[str, PoolReading]:
+        """Sums by UUID. Peaks of two pools that both moved may not have coincided, so are not exact."""
+        sums: dict[str, PoolReading] = {}
+        moved: set[str] = set()
+        for pool in active if contexts else ():
+            try:
+                readings = pool.read(contexts)
+            except Exception as error:
+                self._drop(pool, error)
+                continue
+            for ordinal, reading in readings.items():
+                uuid = contexts[ordinal]
+                total = sums.get(uuid, _EMPTY)
+                exact = total.exact and reading.exact
+                if reading != self._at_rest.get((pool, uuid), _EMPTY):
+                    self._at_rest[pool, uuid] = reading.at_rest()
+                    exact = exact and uuid not in moved
+                    moved.add(uuid)
+                sums[uuid] = PoolReading(
+                    total.used + reading.used,
+                    total.peak + reading.peak,
+                    total.reserved + reading.reserved,
+                    total.reserved_peak + reading.reserved_peak,
+                    exact,
+                )
+        return sums
+
+
+POOLS = Pools()
+
+
+def release_caches() -> None:
+    """Give the driver back what this process's pools have cached. Starts nothing."""
+    active = POOLS.active()
+    if active and driver.cuda().contexts():
+        POOLS.on_release()
+        for pool in active:
+            pool.release_cache()
+        POOLS.on_release()

@@ -1,0 +1,204 @@
+"""A span's figures, and the ways to combine them. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar
+
+Attribution = Literal["pid", "matched", "device", "allocator"]
+_BEST_FIRST: tuple[Attribution | None, ...] = (None, "pid", "matched", "device", "allocator")
+N = TypeVar("N", int, float)
+
+
+class Parts(NamedTuple):
+    """Where memory was: in a framework's pool, outside any pool, or in a child process."""
+
+    pool: int = 0
+    outside: int = 0
+    children: int = 0
+
+    def plus(self, other: "Parts") -> "Parts":
+        return Parts(self.pool + other.pool, self.outside + other.outside, self.children + other.children)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What ours did on one card in one span. Memory is in bytes, and an unknown figure is None."""
+
+    duration: float
+    """Seconds."""
+    peak: int | None = None
+    """The most memory in use at one time, without caches, holds and this process's context."""
+    added: int | None = None
+    """`peak` less `start`."""
+    kept: int | None = None
+    """In use at the end less at the start."""
+    footprint: int | None = None
+    """The driver's highest total, as `nvidia-smi` shows it."""
+    start: int | None = None
+    mean: int | None = None
+    """The time-weighted footprint above the start's."""
+    load: float | None = None
+    """Percent of the time that ours kept the card busy."""
+    energy: float | None = None
+    """Joules, for the whole card."""
+    others: int | None = None
+    """The neighbours' most memory."""
+    shared: bool | None = None
+    """Someone else was on the card, so `load` is an estimate."""
+    exact: bool = False
+    """False when a sampled or lower-bound part contributed."""
+    attribution: Attribution | None = None
+    total: int | None = None
+    """The card's size."""
+    added_parts: Parts = Parts()  # noqa: RUF009
+    """How far each part rose. They may not have done so at one time."""
+    kept_parts: Parts = Parts()  # noqa: RUF009
+    new_context: bool = False
+    """The CUDA context was made in this span, so memory that outlasted the span may pass for context."""
+    load_ticks: int = 0
+    """How many of the driver's 200 ms ticks `load` rests on."""
+    reason: str | None = None
+    """Why memory figures are unknown."""
+    load_reason: str | None = None
+    """Why `load` is unknown."""
+
+    @property
+    def power(self) -> float | None:
+        """The whole card's mean watts."""
+        return self.energy / self.duration if self.energy is not None and self.duration else None
+
+
+@dataclass(frozen=True)
+class Usage(Figures):
+    """A span's figures by card UUID, and at the top level the largest among the cards that ours used."""
+
+    devices: Mapping[str, Figures] = field(default_factory=dict)
+    simulated: bool = False
+
+
+def weaker(first: Attribution | None, second: Attribution | None) -> Attribution | None:
+    return first if first == second else max(first, second, key=_BEST_FIRST.index)
+
+
+def _largest(*values: N | None) -> N | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _sum(first: N | None, second: N | None) -> N | None:
+    return None if first is None or second is None else first + second
+
+
+def _weighted(*pairs: tuple[float | None, float]) -> float | None:
+    known = [(value, weight) for value, weight in pairs if value is not None]
+    whole = sum(weight for _, weight in known)
+    return sum(value * weight for value, weight in known) / whole if whole else None
+
+
+def _larger_change(first: Figures, second: Figures) -> Figures:
+    """The one that kept more or, if neither kept any, gave more back."""
+
+    def size(figures: Figures) -> tuple[bool, bool, int]:
+        return figures.kept is not None, (figures.kept or 0) > 0, abs(figures.kept or 0)
+
+    return max(first, second, key=size)
+
+
+def _repeat(first: Figures, second: Figures) -> Figures:
+    """Two runs of one stage: the larger memory figures and the time-weighted load."""
+    load = _weighted((first.load, first.load_ticks), (second.load, second.load_ticks))
+    mean = _weighted((first.mean, first.duration), (second.mean, second.duration))
+    keeper = _larger_change(first, second)
+    return Figures(
+        duration=first.duration + second.duration,
+        peak=_largest(first.peak, second.peak),
+        added=_largest(first.added, second.added),
+        kept=keeper.kept,
+        footprint=_largest(first.footprint, second.footprint),
+        start=first.start,
+        mean=first.mean if mean is None else round(mean),
+        load=load,
+        energy=_sum(first.energy, second.energy),
+        others=_largest(first.others, second.others),
+        shared=first.shared or second.shared,
+        exact=first.exact and second.exact,
+        attribution=weaker(first.attribution, second.attribution),
+        total=first.total or second.total,
+        added_parts=(second if (second.added or 0) > (first.added or 0) else first).added_parts,
+        kept_parts=keeper.kept_parts,
+        new_context=first.new_context or second.new_context,
+        load_ticks=first.load_ticks + second.load_ticks,
+        reason=first.reason or second.reason,
+        load_reason=(first.load_reason or second.load_reason) if load is None else None,
+    )
+
+
+def _beside(first: Figures, second: Figures) -> Figures:
+    """Two things that ran at the same time: the larger of each figure."""
+    return replace(
+        _repeat(first, second),
+        duration=max(first.duration, second.duration),
+        start=_largest(first.start, second.start),
+        mean=_largest(first.mean, second.mean),
+        load=_largest(first.load, second.load),
+        energy=_largest(first.energy, second.energy),
+        total=(second if (second.peak or 0) > (first.peak or 0) else first).total,
+        load_ticks=max(first.load_ticks, second.load_ticks),
+    )
+
+
+def _then(first: Figures, second: Figures) -> Figures:
+    """Two windows of one span, as if what happened between them had not."""
+    both = _repeat(first, second)
+    if first.kept is None or second.kept is None or both.peak is None:
+        return replace(both, peak=None, added=None, kept=None, start=None, footprint=None, mean=None)
+    later = first.kept + (second.added or 0)
+    added = max(first.added or 0, later)
+    return replace(
+        both,
+        added=added,
+        kept=first.kept + second.kept,
+        start=both.peak - added,
+        added_parts=first.kept_parts.plus(second.added_parts) if added == later else first.added_parts,
+        kept_parts=first.kept_parts.plus(second.kept_parts),
+    )
+
+
+_RULES = {"repeat": _repeat, "beside": _beside, "then": _then}
+
+
+def summarize(devices: Mapping[str, Figures], unknown: Figures, simulated: bool) -> Usage:
+    """The top level over some cards. `unknown` gives the duration, and stands in if there are no cards."""
+    cards: Sequence[Figures] = (
+        [card for card in devices.values() if card.footprint or card.peak]
+        or [card for card in devices.values() if card.peak is None]
+        or [*devices.values()]
+        or [unknown]
+    )
+    top = cards[0]
+    for card in cards[1:]:
+        top = _beside(top, card)
+    fields: dict[str, Any] = {**vars(top), "duration": unknown.duration}
+    return Usage(**fields, devices=devices, simulated=simulated)
+
+
+def combine(usages: Iterable[Usage], how: Literal["repeat", "beside", "then"] = "repeat") -> Usage:
+    """One or more usages as one, card by card.
+
+    `repeat`: runs of one stage. `beside`: ranks or workers. `then`: the windows of a span that was paused.
+    """
+    rule, rest = _RULES[how], iter(usages)
+    first = next(rest)
+    devices, whole = (
+        dict(first.devices),
+        Figures(first.duration, reason=first.reason, load_reason=first.reason),
+    )
+    blank = None if first.devices else whole
+    for usage in rest:
+        this = Figures(usage.duration, reason=usage.reason, load_reason=usage.reason)
+        whole = rule(whole, this)
+        blank = blank or (None if usage.devices else this)
+        for uuid, card in usage.devices.items():
+            devices[uuid] = rule(devices[uuid], card) if uuid in devices else card
+    if blank:  # for some of the time no card could be seen at all
+        devices = {uuid: rule(card, replace(blank, duration=0.0)) for uuid, card in devices.items()}
+    return summarize(devices, whole, first.simulated)

@@ -1,0 +1,88 @@
+"""`measure`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from gpuprobe.recording.decorating import decorate
+from gpuprobe.recording.figures import Usage
+from gpuprobe.recording.meter import Span, edge
+from gpuprobe.text import printable
+from gpuprobe.units import UNKNOWN, format_duration, format_size
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def one_line(usage: Usage) -> str:
+    share = f"{100 * usage.peak / usage.total:.0f}%" if usage.peak is not None and usage.total else UNKNOWN
+    load = UNKNOWN if usage.load is None else f"{usage.load:.0f}%"
+    notes = [note for note in ("simulated" if usage.simulated else None, usage.reason) if note]
+    return (
+        f"{format_duration(usage.duration)}, added {format_size(usage.added)}, "
+        f"mean {format_size(usage.mean)}, "
+        f"peak {share} of the card, load {load}" + (f" ({'; '.join(notes)})" if notes else "")
+    )
+
+
+class LiveUsage(Usage if TYPE_CHECKING else object):  # type: ignore[misc]
+    """A span's figures, with the attributes of `Usage`. While the span runs, each is read afresh."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._span.usage, name)
+
+    def __reduce__(self) -> tuple[Callable[..., Usage], tuple[object, ...]]:
+        return Usage, tuple(vars(self._span.usage).values())
+
+    def __repr__(self) -> str:
+        return f"<GPU usage: {one_line(self._span.usage)}>"
+
+
+class Measure:
+    """Silent as a context manager. As a decorator it prints one line to stderr for each call."""
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+        self._spans: list[Span] = []
+
+    def __enter__(self) -> LiveUsage:
+        span = Span(self._name or "", "measure", recorded=False)
+        edge(begin=(span,))
+        self._spans.append(span)
+        return LiveUsage(span)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        edge(end=(self._spans.pop(),))
+
+    def __call__(self, function: F) -> F:
+        name = self._name or getattr(function, "__qualname__", repr(function))
+        return decorate(function, lambda: _printing(name))
+
+
+@contextmanager
+def _printing(name: str) -> Iterator[None]:
+    measuring = Measure(name)
+    usage = measuring.__enter__()
+    try:
+        yield
+    finally:
+        measuring.__exit__(None, None, None)
+        with suppress(OSError, ValueError):  # stderr may be closed
+            print(f"gpuprobe: {printable(name)}: {one_line(usage)}", file=sys.stderr)
+
+
+@overload
+def measure(name: str | None = None) -> Measure: ...
+@overload
+def measure(name: F) -> F: ...
+def measure(name: str | F | None = None) -> Measure | F:
+    """Measure a block (`with measure() as usage`) or a function (`@measure`, `@measure("name")`)."""
+    return Measure(None)(name) if callable(name) else Measure(name)

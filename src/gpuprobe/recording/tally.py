@@ -1,0 +1,180 @@
+"""Turns one process's edge records into spans with figures. Pure.
+
+A running job and a reader of its recording feed the same records through the same code.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuprobe.pools import PoolReading
+from gpuprobe.recording.figures import Figures, Usage, combine, summarize
+from gpuprobe.recording.format import Record
+from gpuprobe.recording.levels import Context, Level, Load, Piece, figures, step
+from gpuprobe.recording.stretch import LOAD_LAG, Reading
+
+_NO_CARD = "no GPU was seen"
+_BACK_TO_BACK = 0.002
+"""A stage that starts again within this many seconds, or a twentieth of its length, has not stopped."""
+_MAX_REMEMBERED = 256
+_NOTHING, _NO_PIECE, _NO_LOAD = Level(), Piece(), Load()
+_NONE: Mapping[str, Any] = {}
+
+
+@dataclass(slots=True)
+class _Window:
+    begin: float
+    start: Mapping[str, Level]
+    error: str | None
+    loaded_from: float
+    """Load readings from this time on lie wholly inside the window, or those just before it."""
+    finish: float = 0.0
+    end: Mapping[str, Level] = field(default_factory=dict)
+    pieces: dict[str, Piece] = field(default_factory=dict)
+    loads: dict[str, Load] = field(default_factory=dict)
+
+    def add(self, uuid: str, piece: Piece, ticks: Sequence[Sequence[float]]) -> None:
+        self.pieces[uuid] = self.pieces[uuid].then(piece) if uuid in self.pieces else piece
+        for time, count, total, unseen in ticks:
+            if time >= self.loaded_from:
+                load = self.loads.get(uuid, _NO_LOAD)
+                self.loads[uuid] = Load(load.ticks + count, load.total + total, load.unseen + unseen)
+
+    def usage(self, simulated: bool) -> Usage:
+        devices = {
+            uuid: figures(
+                (self.begin, self.finish),
+                self.start.get(uuid, _NOTHING),
+                level,
+                self.pieces.get(uuid, _NO_PIECE),
+                self.loads.get(uuid, _NO_LOAD),
+                self.error,
+            )
+            for uuid, level in self.end.items()
+        }
+        reason = self.error or _NO_CARD
+        return summarize(
+            devices, Figures(self.finish - self.begin, reason=reason, load_reason=reason), simulated
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Timed:
+    """A span as the tally knows it: one window, or several if it was paused."""
+
+    kind: str
+    name: str
+    tags: Mapping[str, Any]
+    simulated: bool
+    closed: list[_Window] = field(default_factory=list)
+
+    @property
+    def windows(self) -> list[tuple[float, float]]:
+        return [(window.begin, window.finish) for window in self.closed]
+
+    @property
+    def eventful(self) -> bool:
+        """False if nothing at all was seen to change, which is quicker to learn than `usage`."""
+        return any(window.pieces or window.error for window in self.closed)
+
+    def usage(self) -> Usage:
+        """Worked out on request, with the best estimate of the context's size by then."""
+        if len(self.closed) == 1:
+            return self.closed[0].usage(self.simulated)
+        return combine((window.usage(self.simulated) for window in self.closed), "then")
+
+
+class Tally:
+    def __init__(self, simulated: bool, contexts: Sequence[Context] = ()) -> None:
+        """`contexts` are those of an earlier pass over the same records, with their final sizes."""
+        self.levels: Mapping[str, Level] = {}
+        self.spans: dict[int, Timed] = {}
+        self.contexts: list[Context] = []
+        self.time = 0.0
+        self._error: str | None = None
+        self._simulated, self._known_contexts = simulated, contexts
+        self._open: dict[int, _Window] = {}
+        self._just_ended: dict[str, tuple[float, float]] = {}
+
+    @property
+    def running(self) -> bool:
+        return bool(self._open)
+
+    def feed(self, edge: Record) -> dict[int, Timed]:
+        """Take the next edge, and return the spans that it ends."""
+        self.time, self._error = edge["t"], edge.get("error")
+        if "cards" in edge or "pools" in edge or "held" in edge:
+            self._step(edge)
+        if "lost" in edge:
+            for window in self._open.values():
+                window.error = window.error or edge["lost"]
+        ended = {}
+        for number in edge.get("pause", ()):
+            self._close(number)
+        for number in edge.get("end", ()):
+            self._close(number)
+            if number in self.spans:
+                ended[number] = self.spans.pop(number)
+        for number, kind, name, *tags in edge.get("begin", ()):
+            self.spans[number] = Timed(kind, name, tags[0] if tags else _NONE, self._simulated)
+            self._start(number)
+        for number in edge.get("resume", ()):
+            if number in self.spans and number not in self._open:
+                self._start(number)
+        return ended
+
+    def _step(self, edge: Record) -> None:
+        cards, pools, held = edge.get("cards", _NONE), edge.get("pools", _NONE), edge.get("held", _NONE)
+        levels = dict(self.levels)  # windows keep the old mapping as their start
+        for uuid in {**cards, **pools, **held}:
+            driver = Reading(**cards[uuid]) if uuid in cards else None
+            before = levels.get(uuid) or Level(self.time)
+            levels[uuid], piece = step(
+                before,
+                self.time,
+                driver,
+                PoolReading(*pools[uuid]) if uuid in pools else None,
+                held.get(uuid),
+                fresh=not self._error and not ("rebuilt" in edge and before.pool.reserved),
+                holding="holding" in edge,
+            )
+            if "rebuilt" in edge:
+                piece = piece._replace(exact=False)
+            if piece.context and piece.context is not before.context:
+                self._adopt(piece.context, edge.get("contexts", _NONE).get(uuid))
+            for window in self._open.values():
+                window.add(uuid, piece, driver.ticks if driver else ())
+        self.levels = levels
+
+    def _adopt(self, context: Context, size: int | None) -> None:
+        """`size` is what the process had learnt before the recording began."""
+        known = [earlier.size for earlier in self._known_contexts[len(self.contexts) :][:1]]
+        context.size = min(context.size, size or context.size, *known)
+        self.contexts.append(context)
+
+    def _start(self, number: int) -> None:
+        span, loaded_from = self.spans[number], self.time + LOAD_LAG
+        if span.kind == "stage":
+            earlier, until = self._just_ended.pop(span.name, (0.0, 0.0))
+            loaded_from = earlier if self.time <= until else loaded_from
+        self._open[number] = _Window(self.time, self.levels, self._error, loaded_from)
+
+    def _close(self, number: int) -> None:
+        if (window := self._open.pop(number, None)) is None:
+            return
+        span = self.spans[number]
+        window.finish, window.end, window.error = self.time, self.levels, window.error or self._error
+        span.closed.append(window)
+        if span.kind == "stage":
+            if len(self._just_ended) >= _MAX_REMEMBERED:
+                self._just_ended.clear()
+            until = self.time + max(_BACK_TO_BACK, (self.time - window.begin) / 20)
+            self._just_ended[span.name] = window.loaded_from, until
+
+    def so_far(self, number: int) -> Timed:
+        """A span that has not ended, as if it had ended at the last edge."""
+        span, window = self.spans[number], self._open.get(number)
+        if window is None:
+            return span
+        window = replace(window, finish=self.time, end=self.levels, error=window.error or self._error)
+        return replace(span, closed=[*span.closed, window])
