@@ -2,11 +2,18 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
+import pytest
+
+import fake_driver
+
+TESTS = Path(__file__).parent
 MIB = 2**20
 GIB = 2**30
 
@@ -36,6 +43,26 @@ class Machine:
         """Choose the simulated cards, such as `4x80GiB`."""
         self._monkeypatch.setenv("GPUPROBE_SIMULATE", cards)
 
+    def real_bindings(self, cards="1x24GiB", **quirks):
+        """Have new processes use pynvml and libcuda, on a fake driver with some of `fake_driver.QUIRKS`.
+
+        CUDA counts the largest card first. `fake_driver.switch` changes quirks, also from inside a script.
+        """
+        if not fake_driver.libraries():
+            pytest.skip("needs a C compiler")
+        (self.folder / "quirks").mkdir(exist_ok=True)
+        self._monkeypatch.delenv("GPUPROBE_SIMULATE", raising=False)
+        self._monkeypatch.setenv("FAKE_DRIVER_CARDS", cards)
+        self._monkeypatch.setenv("FAKE_DRIVER_QUIRKS", str(self.folder / "quirks"))
+        self._monkeypatch.setenv("LD_LIBRARY_PATH", fake_driver.libraries(), prepend=os.pathsep)
+        self._monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
+        fake_driver.switch(**quirks)
+
+    def stand_ins(self, allocator=""):
+        """Have new processes import stand-ins for torch, CuPy and JAX. `allocator` is PYTORCH_ALLOC_CONF."""
+        self._monkeypatch.setenv("PYTHONPATH", str(TESTS / "stand_ins"), prepend=os.pathsep)
+        self._monkeypatch.setenv("PYTORCH_ALLOC_CONF", allocator)
+
     def start(self, code, **options):
         """Start a script, which has PRELUDE's names. It is killed when the test ends."""
         script = self.folder / f"script_{next(self._numbers)}.py"
@@ -57,11 +84,12 @@ class Machine:
 
     def neighbour(self, size, device=0, duty=0):
         """Someone else's job, on the card by the time this returns."""
-        process = self.start(f"""
+        code = f"""
             block = gpuprobe.testing.allocate({size!r}, device={device})
             print("ready", flush=True)
             gpuprobe.testing.busy(600, duty={duty}, device={device}) if {duty} else time.sleep(600)
-        """)
+        """
+        process = self.start(code, env=os.environ | {"MACHINE_NEIGHBOUR": "1"})
         assert process.stdout.readline() == "ready\n"
         return process
 

@@ -86,9 +86,9 @@ class SimulatedMonitor:
 
 
 class SimulatedCuda:
-    def __init__(self, monitor: SimulatedMonitor) -> None:
-        self._monitor, self._state = monitor, monitor.state
-        self._visible: list[Card] | None = None
+    def __init__(self, monitor: SimulatedMonitor, visible: list[Card] | None = None) -> None:
+        """Unless the `visible` cards are given, CUDA_VISIBLE_DEVICES says which they are at first use."""
+        self._monitor, self._state, self._visible = monitor, monitor.state, visible
         self._contexts: dict[int, Context] = {}
         self._retains: Counter[int] = Counter()
         self._blocks: dict[int, int] = {}
