@@ -9,7 +9,7 @@ from gpuprobe.driver import Device, Process
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import ORDERS, Filters
 from gpuprobe.sharing.placement import Outlook, decide, judge
-from gpuprobe.sharing.views import Occupant, View
+from gpuprobe.sharing.views import Occupant, View, account_for
 from machines import GIB, MIB
 
 IDLE = Filters(idle=True)
@@ -91,6 +91,18 @@ def test_a_lease_whose_spending_cannot_be_seen_counts_in_full():
     assert card.room(share(30)) == 20 * GIB
     assert judge(share(70), Filters(), card).outlook is Outlook.AFTER_LEASES
     assert judge(WHOLE, IDLE, card).outlook is Outlook.AFTER_LEASES
+
+
+def test_host_pids_are_accounted_for_only_if_their_number_is_right():
+    rows = [Occupant(1000007, GIB), Occupant(1000008, GIB)]
+    workers = [("me", "pytest", "shell"), ("sibling", "pytest", "shell")]
+    alone = replace(WHOLE, lineage=workers[0], group="pytest", alone=True)
+
+    def strangers(rows, present):
+        return len(view(*account_for(rows, present)).strangers(alone))
+
+    assert strangers(rows[:1], workers[:1]) == strangers(rows, workers) == 0
+    assert strangers(rows, workers[:1]) == strangers(rows, [workers[0], ("other", "shell")]) == 2
 
 
 def test_inner_leases_draw_on_the_outer_ones_bytes():

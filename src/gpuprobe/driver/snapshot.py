@@ -1,6 +1,7 @@
 """`devices()`: the cards as they are now."""
 
 import threading
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -13,6 +14,7 @@ from gpuprobe.errors import DriverError
 _TIMEOUT = 20.0
 _STEADY_TRIES = 3
 T = TypeVar("T")
+_left_behind: dict[threading.Thread, float] = {}
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,13 @@ def _within(timeout: float, call: Callable[[], T]) -> T:
             errors.append(error)
 
     thread = threading.Thread(target=run, name="gpuprobe-driver", daemon=True)
-    thread.start()
-    thread.join(timeout)
+    started = time.monotonic()
+    # While an earlier call still hangs, each new one would only cost its whole time-out again.
+    if not any(old.is_alive() and started - since >= _TIMEOUT for old, since in list(_left_behind.items())):
+        thread.start()
+        thread.join(timeout)
+        if thread.is_alive():
+            _left_behind[thread] = started
     if errors:
         raise errors[0]
     if not results:

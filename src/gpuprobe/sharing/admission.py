@@ -12,6 +12,7 @@ from gpuprobe.errors import NoFreeGPU
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import Filters
+from gpuprobe.sharing.lineage import exists
 from gpuprobe.sharing.placement import Decision, Outlook, decide, judge
 from gpuprobe.sharing.survey import survey
 from gpuprobe.sharing.views import View
@@ -19,7 +20,7 @@ from gpuprobe.units import format_duration, format_size
 
 _POLL = 0.05
 """Seconds between checks on the leases that we wait for."""
-_LOOK_SHARE = 0.003
+_LOOK_SHARE = 0.002
 """The share of a core for looking at the cards while no lease ends."""
 _LONGEST_PAUSE = 1.0
 _LINGER = 0.4
@@ -62,6 +63,10 @@ class Request:
             return Unsatisfiable(
                 f"there can never be {self}: {cause}; ask for less, or see `gpuprobe status`"
             )
+        if decision.outlook(self.want.count) is Outlook.AFTER_OURSELVES:
+            return NoFreeGPU(
+                f"could not get {self}: {decision}; free some of this process's own memory first"
+            )
         when = f"within {format_duration(waited)}" if waited else "now"
         return NoFreeGPU(f"could not get {self} {when}: {decision}; {self.advice}")
 
@@ -92,22 +97,25 @@ def _matters(entry: Entry, want: Entry) -> bool:
     return entry.competes(want) and not set(entry.cards).isdisjoint(want.cards)
 
 
-def _pause(paths: Sequence[str], seconds: float, step: float) -> bool:
-    """Sleep, and return True early if one of the entries ends."""
+def _watch(want: Entry, decision: Decision, entries: Mapping[str, Entry]) -> Callable[[], bool]:
+    """A cheap check of whether a lease or process in our way has ended, or the waiter just ahead has left."""
+    relevant = {path: entry for path, entry in entries.items() if _matters(entry, want)}
+    ahead = [path for path, entry in relevant.items() if entry.waiting and entry.since < want.since]
+    paths = [path for path, entry in relevant.items() if not entry.waiting] + ahead[-1:]
+    blocked = [verdict.view for verdict in decision.verdicts if verdict.outlook is Outlook.AFTER_OTHERS]
+    pids = {occupant.pid for view in blocked for occupant in view.occupants if occupant.identified}
+    return lambda: not (all(map(ledger.is_live, paths)) and all(map(exists, pids)))
+
+
+def _pause(ended: Callable[[], bool], seconds: float, step: float) -> bool:
+    """Sleep, and return True early once `ended()`."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         time.sleep(min(step, left))
-        if not all(map(ledger.is_live, paths)):
+        if ended():
             return True
         step = min(2 * step, _POLL)
     return False
-
-
-def _watched(want: Entry, entries: Mapping[str, Entry]) -> list[str]:
-    """The leases in our way and the waiter just ahead of us, since a long queue costs too much to poll."""
-    relevant = {path: entry for path, entry in entries.items() if _matters(entry, want)}
-    ahead = [path for path, entry in relevant.items() if entry.waiting and entry.since < want.since]
-    return [path for path, entry in relevant.items() if not entry.waiting] + ahead[-1:]
 
 
 def admit(
@@ -148,7 +156,6 @@ def _queue(request: Request, ticket: ledger.Ticket, wait: float, on_wait: OnWait
             on_wait(f"{request}: {decision}")
         pause = _POLL if now - last_end < _LINGER else (time.process_time() - cpu) / _LOOK_SHARE
         pause = min(max(pause, _POLL), _LONGEST_PAUSE, start + wait - now)
-        if _pause(
-            _watched(replace(want, cards=pool), entries), pause, step=min(_POLL, 0.002 + (now - start) / 10)
-        ):
+        ended = _watch(replace(want, cards=pool), decision, entries)
+        if _pause(ended, pause, step=min(_POLL, 0.002 + (now - start) / 10)):
             last_end = time.monotonic()

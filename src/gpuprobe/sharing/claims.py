@@ -1,9 +1,13 @@
 """Leases on cards that a process uses already, for test runners and the like."""
 
+import functools
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from gpuprobe import driver
+from gpuprobe.errors import DriverError
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.admission import OnWait, Request, admit
 from gpuprobe.sharing.filters import Filters
@@ -11,6 +15,43 @@ from gpuprobe.sharing.lease import Lease
 from gpuprobe.sharing.lineage import key_of
 from gpuprobe.sharing.survey import read_cards, unread
 from gpuprobe.units import parse_duration, parse_size
+
+_PRESENCE_TIMEOUT = 1.0
+
+
+class _Presence:
+    """Where the driver lists host PIDs, tells the group which cards this process stays on between turns."""
+
+    def __init__(self) -> None:
+        self._ticket = ledger.Ticket()
+        self._cards: list[str] = []
+
+    def update(self) -> None:
+        cards = sorted(driver.cuda().contexts().values())
+        if cards == self._cards:
+            return
+        self._cards, nameless = cards, []
+        with suppress(DriverError):
+            for device in read_cards(cards, _PRESENCE_TIMEOUT):
+                if device.processes and os.getpid() not in (process.pid for process in device.processes):
+                    nameless.append(device.uuid)
+        if nameless:
+            self._ticket.publish(replace(ledger.new_entry("context"), cards=tuple(nameless)))
+        else:
+            self._ticket.withdraw()
+
+
+@functools.cache
+def _presence(pid: int) -> _Presence:
+    return _Presence()
+
+
+class _Turn(Lease):
+    def release(self) -> None:
+        try:
+            _presence(os.getpid()).update()
+        finally:
+            super().release()
 
 
 def claim(
@@ -27,8 +68,8 @@ def claim(
 ) -> Lease:
     """Lease all of the given cards or none. It works after CUDA has started and leaves the environment alone.
 
-    With neither `size` nor `whole` it is only a turn: it says "at work here" to its own group, asks nothing
-    of the driver (so `lease.devices` has only UUIDs), and neither waits for other jobs nor hinders them.
+    With neither `size` nor `whole` it is only a turn: it says "at work here" to its own group, takes no
+    readings (so `lease.devices` has only UUIDs), and neither waits for other jobs nor hinders them.
 
     Args:
         size: Bytes that must be free on each card. A card that does not report its memory is accepted.
@@ -60,4 +101,7 @@ def claim(
         lambda: read_cards(cards) if want.takes_memory else [unread(uuid) for uuid in cards],
     )
     ticket = ledger.Ticket()
-    return Lease(admit(request, ticket, seconds, on_wait), ticket)
+    if group is None:
+        return Lease(admit(request, ticket, seconds, on_wait), ticket)
+    _presence(os.getpid()).update()
+    return _Turn(admit(request, ticket, seconds, on_wait), ticket)

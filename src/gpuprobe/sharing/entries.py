@@ -12,7 +12,7 @@ class Entry:
     """A lease on `cards` (UUIDs), or with `waiting`, a request for `count` of them."""
 
     kind: str
-    """`select`, `hold` or `claim`."""
+    """`select`, `hold`, `claim`, or `context`, which only says that its owner is on the cards."""
     cards: tuple[str, ...]
     lineage: tuple[str, ...]
     """The keys of the owner and of its ancestors, nearest first."""

@@ -69,7 +69,11 @@ class Hold:
             return
         with self._lock:
             try:
-                self._vacate()
+                if self._has_context:
+                    self._has_context = False
+                    self._free()
+                    with holding(self.device.uuid):
+                        driver.cuda().release(self._ordinal)
             finally:
                 self._ticket.withdraw()
 
@@ -111,7 +115,7 @@ class Hold:
         self.release()
 
     def __str__(self) -> str:
-        return f"{format_size(self.size)} on {card_label(self.device)} ({self.device.name})"
+        return f"{format_size(self.size)} on {'simulated ' * self.device.simulated}{card_label(self.device)}"
 
     def __repr__(self) -> str:
         return f"<Hold of {self}>"
@@ -132,26 +136,26 @@ class Hold:
         self._entry = replace(self._entry, size=size + self._lent, held=self.size)
         self._ticket.publish(self._entry)
 
-    def _take(self, most: int) -> int:
-        """Allocate up to `most` of what is free, not to be left, and not promised to another lease."""
+    def _take(self, most: int, least: int = PAGE) -> int:
+        """Allocate from `least` to `most` of what is free, not to be left, and not promised to others."""
         cuda, before = driver.cuda(), self.size
         spare = cuda.free_memory(self._ordinal) - (self._leave or 0)
-        if min(most, spare) >= PAGE:
+        if min(most, spare) >= least:
             self._publish(before + min(most, spare))  # first, so that a rival sees us or we see it
             entries = ledger.read(self._ticket).values()
             (view,) = survey(self._read(), entries)
             rivals = view.rivals(self._entry)
             spare = min(spare, cuda.free_memory(self._ordinal) - (self._leave or 0)) - view.promised(rivals)
-            self._allocate(min(most, spare) // PAGE * PAGE)
+            self._allocate(min(most, spare) // PAGE * PAGE, least)
         self._publish(self.size)
         if self._percent and self._blocks and not self._load:
             self._load = _Load(self._ordinal, *self._blocks[0], self._percent)
         return self.size - before
 
-    def _allocate(self, size: int) -> None:
+    def _allocate(self, size: int, least: int) -> None:
         """As much of `size` as the driver will give."""
         step = PAGE
-        while size > 0:
+        while size >= least:
             with suppress(OutOfMemory):
                 with holding(self.device.uuid) as changed:
                     self._blocks.append((driver.cuda().allocate(self._ordinal, size), size))
@@ -175,16 +179,14 @@ class Hold:
                 driver.cuda().retain(self._ordinal)
             self._has_context = True
 
-    def _vacate(self) -> None:
-        if self._has_context:
-            self._has_context = False
-            self._free()
-            with holding(self.device.uuid):
-                driver.cuda().release(self._ordinal)
-
     def _request(self, size: int, whole: bool = False) -> Request:
         want = replace(self._entry, size=size, whole=whole, held=0)
         request = Request(want, Filters(allow_unknown=not whole), self._read)
+        if whole and self._read()[0].index < 0:
+            raise DriverError(
+                "NVML does not work, so other jobs on the card cannot be ruled out; "
+                "hold a size, or use `leave` with `force`"
+            )
         if whole:
             advice = (
                 "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or `wait`"
@@ -211,14 +213,15 @@ class Hold:
                 problem = "has no room for a CUDA context"
             else:
                 free = cuda.free_memory(self._ordinal)
-                self._take(_EVERYTHING if size is None else size - self.size)
+                missing = _EVERYTHING if size is None else size - self.size
+                self._take(missing, PAGE if gathering or not size else size)
                 if self.size == size or (size is None and (force or free >= (self._leave or 0))):
                     return
                 if self.device.free is not None and not gathering:
                     overhead = min(max(0, self.device.free - free), 16 * driver.SCRATCH)
                     needed = (size or self._leave or 0) + overhead + _UNATTAINABLE
             if not gathering:
-                self._vacate()
+                self.release()
             if needed > (request.want.size or 0):
                 continue
             what = f"{request}: {card_label(self.device)} {problem}"

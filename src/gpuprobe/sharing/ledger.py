@@ -142,7 +142,7 @@ def read(skip: "Ticket | None" = None) -> dict[str, Entry]:
 
 def leases() -> list[Entry]:
     """The leases on this machine, oldest first."""
-    return [entry for entry in read().values() if not entry.waiting]
+    return [entry for entry in read().values() if not entry.waiting and entry.kind != "context"]
 
 
 def queue() -> list[Entry]:
@@ -202,9 +202,10 @@ class Ticket:
     def publish(self, entry: Entry) -> None:
         """Put `entry` in place of the previous one. If the folder is unusable, warn once and go on."""
         if entry == self.entry:
-            with suppress(OSError):
-                os.utime(self._path)
-            return
+            with suppress(OSError):  # someone may have removed the file
+                if self.file is not None:
+                    os.utime(self._path)
+                return
         home = folder()
         for tries_left in reversed(range(2 * _TRIES)):
             try:

@@ -64,6 +64,10 @@ def own_lineage() -> Lineage:
     return (*_ancestry(pid)[pid], *os.environ.get(OWNERS, "").split())
 
 
+def exists(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}")
+
+
 def is_stopped(pid: int, key: str) -> bool:
     stat = _stat(pid)
     return bool(stat) and stat[0] in (b"T", b"t") and _key(pid, stat) == key

@@ -153,7 +153,7 @@ def _outlook(want: Entry, view: View, occupied: bool) -> Outlook:
         if need > (view.eventual_room(want) or 0):
             return Outlook.AFTER_OTHERS
     # A process that we cannot identify is taken to belong to the leases, or containers would have no queue.
-    unleased = any(each.lineage and owners.isdisjoint(each.lineage) for each in _intruders(want, view))
+    unleased = any(each.identified and owners.isdisjoint(each.lineage) for each in _intruders(want, view))
     return Outlook.AFTER_OTHERS if unleased or (occupied and not owners) else Outlook.AFTER_LEASES
 
 

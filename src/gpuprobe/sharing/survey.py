@@ -1,13 +1,13 @@
 """Gathers what placement needs to know from the driver and /proc."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from gpuprobe import driver
 from gpuprobe.driver import Device
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.lineage import Lineage, ancestry, lineage_of, own_lineage
-from gpuprobe.sharing.views import Occupant, View
+from gpuprobe.sharing.views import Occupant, View, account_for
 
 
 def unread(uuid: str) -> Device:
@@ -21,25 +21,23 @@ def read_cards(uuids: Sequence[str], timeout: float | None = None) -> list[Devic
     return [found.get(uuid) or replace(unread(uuid), error=absent) for uuid in uuids]
 
 
-def _occupants(device: Device, known: dict[int, Lineage]) -> tuple[Occupant, ...]:
+def _occupants(device: Device, leases: Sequence[Entry], known: dict[int, Lineage]) -> tuple[Occupant, ...]:
     found = [
         Occupant(process.pid, process.memory, lineage_of(process.pid, known), process.compute, process.name)
         for process in device.processes or ()
     ]
-    # Where the driver lists host PIDs, the only compute process on a card that we use must be ours.
-    computing = [occupant for occupant in found if occupant.compute]
-    if len(computing) == 1 and not computing[0].lineage and device.uuid in driver.cuda().contexts().values():
-        found[found.index(computing[0])] = replace(computing[0], lineage=own_lineage())
-    return tuple(found)
+    if all(occupant.lineage or not occupant.compute for occupant in found):
+        return tuple(found)
+    present = {lease.lineage for lease in leases if lease.kind == "context"}
+    if device.uuid in driver.cuda().contexts().values():
+        present.add(own_lineage())
+    return account_for(found, present)
 
 
-def survey(devices: Iterable[Device], entries: Iterable[Entry]) -> list[View]:
+def survey(devices: Iterable[Device], entries: Collection[Entry]) -> list[View]:
     """`entries` must have been read before `devices`, or memory spent in between would count nowhere."""
-    known = ancestry()
-    leases = [entry for entry in entries if not entry.waiting]
-    return [
-        View(
-            device, _occupants(device, known), tuple(lease for lease in leases if device.uuid in lease.cards)
-        )
-        for device in devices
-    ]
+    known, views = ancestry(), []
+    for device in devices:
+        leases = tuple(entry for entry in entries if device.uuid in entry.cards and not entry.waiting)
+        views.append(View(device, _occupants(device, leases, known), leases))
+    return views

@@ -1,12 +1,14 @@
 """One card as placement sees it: its readings, its processes and the leases on it. Pure."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from gpuprobe.driver import Card, Device
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.text import printable
 from gpuprobe.units import format_size
+
+SOMEONE = "?"
 
 
 def card_label(card: Card) -> str:
@@ -21,13 +23,32 @@ class Occupant:
     pid: int
     memory: int | None
     lineage: tuple[str, ...] = ()
-    """Empty if the PID means nothing here, as in a container."""
+    """Empty if the PID means nothing here, as in a container. It starts with SOMEONE if only the ancestors
+    are known."""
     compute: bool = True
     name: str | None = None
+
+    @property
+    def identified(self) -> bool:
+        return bool(self.lineage) and self.lineage[0] != SOMEONE
 
     def __str__(self) -> str:
         who = f"{printable(self.name)} (pid {self.pid})" if self.name else f"pid {self.pid}"
         return who if self.memory is None else f"{who} with {format_size(self.memory)}"
+
+
+def account_for(occupants: Sequence[Occupant], present: Collection[tuple[str, ...]]) -> tuple[Occupant, ...]:
+    """Where the driver lists host PIDs: if as many processes are known to be `present` as there are nameless
+    rows, those rows are theirs, though with several there is no telling which is whose.
+    """
+    named = {occupant.lineage[:1] for occupant in occupants}
+    missing = [lineage for lineage in present if lineage[:1] not in named]
+    nameless = [occupant for occupant in occupants if occupant.compute and not occupant.lineage]
+    if not missing or len(missing) != len(nameless):
+        return tuple(occupants)
+    common = tuple(key for key in missing[0] if all(key in lineage for lineage in missing))
+    lineage = common if len(missing) == 1 else (SOMEONE, *common)
+    return tuple(replace(each, lineage=lineage) if each in nameless else each for each in occupants)
 
 
 def memory_of(occupants: Iterable[Occupant]) -> int:
@@ -64,7 +85,7 @@ class View:
         return [lease for lease in self.leases if not lease.encloses(want)]
 
     def outer(self, want: Entry) -> list[Entry]:
-        return [lease for lease in self.leases if lease.encloses(want)]
+        return [lease for lease in self.leases if lease.encloses(want) and lease.kind != "context"]
 
     def use(self, owner: str) -> int:
         """The memory of a process and its descendants, as far as it can be told."""
@@ -106,7 +127,7 @@ class View:
         free, used, rivals = self.device.free, self.device.used, self.rivals(want)
         if free is None or used is None:
             return None
-        anonymous = max(0, used - memory_of(occupant for occupant in self.occupants if occupant.lineage))
+        anonymous = max(0, used - memory_of(occupant for occupant in self.occupants if occupant.identified))
         presumed = sum(anonymous if lease.whole else self._unspent(lease) for lease in rivals)
         known = sum(lease.held + self._spent(lease) for lease in _outermost(rivals))
         return free + min(used, known + min(anonymous, presumed))
