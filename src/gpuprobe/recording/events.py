@@ -23,6 +23,8 @@ class Source:
     """The PID under which the driver lists it, where that is not `pid`."""
     names: dict[int, str] = field(default_factory=dict)
     """Process names by PID, where known."""
+    ours: set[int] = field(default_factory=set)
+    """Every PID, as the driver lists them, that was ours at some time."""
     ended: float | None = None
     """When it stopped recording. None if it was killed, or is still running."""
 

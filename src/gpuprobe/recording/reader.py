@@ -83,6 +83,8 @@ class Recording:
 
     def _learn(self, record: Record) -> None:
         kind = record["type"]
+        if kind == "process" and record["role"] in ("own", "child", "guessed"):
+            self._sources[record["by"]].ours.add(record["pid"])
         if kind == "source":
             source = Source(record["pid"], record["host"], record["label"], record["nested"])
             self._sources.setdefault(record["by"], source).ended = None
@@ -148,6 +150,10 @@ class Recording:
             if event.source in cut_short:
                 cut_short[event.source][1].feed(event)
         return {by: tail.edge() for by, tail in cut_short.values()}
+
+    def iter_spans(self) -> Iterator[RecordedSpan]:
+        """`spans`, read as they are needed. A span's `usage` is final once all have been read."""
+        return self._replay({}, {})
 
     @cached_property
     def spans(self) -> list[RecordedSpan]:

@@ -1,0 +1,149 @@
+"""How rows read to a person: the same columns and footnotes in the terminal, a notebook and the page."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from gpuprobe.recording import Usage
+from gpuprobe.reports.report import Report
+from gpuprobe.reports.rows import KINDS, Row
+from gpuprobe.text import printable
+from gpuprobe.units import UNKNOWN, format_duration, format_size
+
+TOP = 20
+_ATTRIBUTIONS = {
+    "matched": "matched: the driver lists host PIDs, and ours was worked out",
+    "device": "device: the change of the whole card, which may include other jobs",
+    "allocator": "allocator: from frameworks' pool counters only",
+}
+
+
+def format_percent(percent: float | None) -> str:
+    return UNKNOWN if percent is None else f"{percent:.0f}%"
+
+
+def format_energy(joules: float | None) -> str:
+    if joules is None:
+        return UNKNOWN
+    if joules >= 3.6e5:
+        return f"{joules / 3.6e6:.2f} kWh"
+    return f"{joules / 1000:.1f} kJ" if joules >= 999.5 else f"{joules:.{0 if joules >= 9.95 else 1}f} J"
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    figure: str
+    """The name of the attribute of `Usage`."""
+    format: Callable[[float | None], str]
+    meaning: str
+
+    def value(self, usage: Usage) -> float | None:
+        value: float | None = getattr(usage, self.figure)
+        return value
+
+    def text(self, usage: Usage) -> str:
+        """An estimate has `~` before it."""
+        value = self.value(usage)
+        rough = (
+            usage.shared if self.figure == "load" else self.figure in ("peak", "added") and not usage.exact
+        )
+        return ("~" if rough and value else "") + self.format(value)
+
+    def why_unknown(self, usage: Usage) -> str | None:
+        if self.value(usage) is not None:
+            return None
+        if self.figure == "load":
+            return usage.load_reason or usage.reason
+        if self.figure == "energy":
+            return usage.reason or "the driver gives no power for this card"
+        return usage.reason or "the driver does not say whose memory is whose"
+
+
+COLUMNS = (
+    Column("time", "duration", format_duration, "How long it ran, over all its runs"),
+    Column(
+        "peak", "peak", format_size, "The most memory in use at one time, without caches, holds and context"
+    ),
+    Column("added", "added", format_size, "The peak less what was in use at the start"),
+    Column("kept", "kept", format_size, "In use at the end less at the start"),
+    Column("footprint", "footprint", format_size, "The driver's highest total for ours, as in nvidia-smi"),
+    Column(
+        "others", "others", format_size, "The most memory that other processes had, other workers included"
+    ),
+    Column("load", "load", format_percent, "The share of the time that ours kept the card busy"),
+    Column("energy", "energy", format_energy, "For the whole card"),
+)
+
+
+def useful_columns(rows: Sequence[Row]) -> list[Column]:
+    """`others` is left out if there were none."""
+    return [each for each in COLUMNS if each.figure != "others" or any(row.usage.others for row in rows)]
+
+
+def marks(row: Row) -> list[str]:
+    """What is amiss with a row, a word for each thing."""
+    outcome = [row.outcome] if row.outcome not in (None, "passed") else []
+    words = [*(finding.kind for finding in row.findings), *outcome, None if row.finished else "unfinished"]
+    return [printable(word) for word in dict.fromkeys(words) if word]
+
+
+def title(row: Row) -> str:
+    """The row's name, and in brackets what else there is to say of it."""
+    fixture = [f"{row.scope or ''} fixture".strip()] if row.kind == "fixture" else []
+    details = [*fixture, *([f"{row.runs:,} runs"] if row.runs > 1 else []), *marks(row)]
+    return printable(f"{row.name} ({', '.join(details)})" if details else row.name)
+
+
+def leading(rows: Sequence[Row], top: int) -> tuple[list[Row], list[str]]:
+    """The `top` rows of each kind by `added` and those with findings, and a line on each kind left out.
+
+    Tests and fixtures come largest first, and the others in order of time. A `top` of 0 keeps all.
+    """
+    shown, omissions = [row for row in rows if row.kind not in KINDS], []
+    for kind in KINDS:
+        every = [row for row in rows if row.kind == kind]
+        ranked = sorted(every, key=lambda row: (row.usage.added is None, -(row.usage.added or 0)))
+        largest = {row.key for row in ranked[: top or None]}
+        order = every if kind in ("run", "stage") else ranked
+        kept = [row for row in order if row.key in largest or row.findings or not row.finished]
+        shown += kept
+        if len(kept) < len(every):
+            omissions.append(
+                f"{counted(len(every) - len(kept), f'more {kind}')} added no more than those shown"
+            )
+    return shown, omissions
+
+
+def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
+    """What `~` means, why figures are unknown, and how memory was attributed if not by PID."""
+    rough: dict[str, None] = {}
+    unknown: dict[str, dict[str, None]] = {}
+    attributions: dict[str, None] = {}
+    for row in rows:
+        for column in columns:
+            if reason := column.why_unknown(row.usage):
+                unknown.setdefault(reason, {})[column.heading] = None
+            elif column.figure == "load" and row.usage.shared and row.usage.load:
+                rough["~ load: an estimate, since others were on the card"] = None
+            elif column.figure == "peak" and not row.usage.exact and row.usage.peak:
+                rough["~ memory: sampled or bounded, so a brief peak may be missed"] = None
+        if row.usage.attribution in _ATTRIBUTIONS:
+            attributions[f"attribution {_ATTRIBUTIONS[row.usage.attribution]}"] = None
+    reasons = [
+        f"{UNKNOWN} {', '.join(headings)}: {printable(reason)}" for reason, headings in unknown.items()
+    ]
+    return [*rough, *reasons, *attributions]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def headline(report: Report) -> str:
+    """Such as `1m 05s on 2 x NVIDIA H100 (simulated)`."""
+    names = [shown.card.name for shown in report.cards.values()]
+    cards = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)) or "no GPU"
+    hosts = f" in {len(report.hosts)} hosts" if len(report.hosts) > 1 else ""
+    return printable(
+        f"{format_duration(report.duration)} on {cards}{hosts}{' (simulated)' * report.simulated}"
+    )

@@ -1,0 +1,116 @@
+"""A recording's table and chart for a notebook: small, static, and with no need of an extra."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from html import escape
+
+from gpuprobe.recording import Recording
+from gpuprobe.reports import cells
+from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
+from gpuprobe.reports.readings import HOLDS
+from gpuprobe.reports.report import Report
+from gpuprobe.text import printable
+from gpuprobe.units import format_duration, format_size
+
+_COLUMNS, _PIXELS = 320, 2
+_LEFT, _TOP, _BANDS, _MEMORY, _LOAD, _SPACE = 70, 20, 16, 100, 30, 10
+_WIDTH = _COLUMNS * _PIXELS
+_OURS, _HELD, _OTHERS, _BUSY = "#3b76d9", "#e3a32b", "#9aa4b2", "#2a9d78"
+_BAND_COLOURS = ("#7c9fe0", "#7cc4ad", "#c9a0dc", "#e6b980")
+
+
+def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(printable(text))}</text>'
+
+
+def _area(values: Sequence[float | None], top: float, floor: int, height: int, colour: str) -> str:
+    """A bar for each run of equal values. An unknown one has no baseline either."""
+    x, path = _LEFT, ""
+    for value, run in itertools.groupby(values):
+        width = len(list(run)) * _PIXELS
+        if value is not None:
+            path += f"M{x} {floor + 1}v-{1 + min(1, value / top) * height:.1f}h{width}V{floor + 1}z"
+        x += width
+    return f'<path d="{path}" fill="{colour}"/>'
+
+
+def _bands(report: Report) -> Iterator[str]:
+    """Those wide enough to see, the shorter over the longer."""
+    scale = _WIDTH / (report.duration or 1)
+    colours = dict(zip((row.key for row in report.table.rows), itertools.cycle(_BAND_COLOURS), strict=False))
+    bands = [
+        ((end - start) * scale, _LEFT + start * scale, key)
+        for (key, _), windows in report.table.windows.items()
+        for start, end in windows
+        if key.kind != "run" and (end - start) * scale >= _PIXELS
+    ]
+    for width, x, key in sorted(bands, key=lambda band: -band[0]):
+        name = escape(printable(key.name))
+        yield (
+            f'<svg x="{x:.1f}" y="0" width="{width:.1f}" height="{_BANDS}"><title>{name}</title>'
+            f'<rect width="100%" height="100%" fill="{colours[key]}" stroke="#fff"/>'
+            + (f'<text x="3" y="12" fill="#111">{name}</text>' if width > 30 else "")
+            + "</svg>"
+        )
+
+
+def _card(card: Curves, duration: float) -> Iterator[str]:
+    times = [point.time for point in card.memory]
+    own = [point.ours and point.ours - point.parts.get(HOLDS, 0) for point in card.memory]
+    layers = {_OTHERS: [p.used for p in card.memory], _HELD: [p.ours for p in card.memory], _OURS: own}
+    about, floor = card.card.card, _TOP + _MEMORY
+    top = about.total or highest(layers[_OTHERS]) or 1
+    yield _text(_LEFT, _TOP - 6, f"{card.card.label}  {about.name}")
+    yield _text(_LEFT - 6, _TOP + 10, format_size(top), "end")
+    yield _text(_LEFT - 6, floor + _SPACE + 10, "100% load", "end")
+    for y, height in ((_TOP, _MEMORY), (floor + _SPACE, _LOAD)):
+        yield f'<rect x="{_LEFT}" y="{y}" width="{_WIDTH}" height="{height}" fill="#8881"/>'
+    for colour, sizes in layers.items():
+        yield _area(columns(zip(times, sizes, strict=True), duration, _COLUMNS), top, floor, _MEMORY, colour)
+    loads = columns(((work.time, work.our_load) for work in card.work), duration, _COLUMNS, mean)
+    yield _area(loads, 100, floor + _SPACE + _LOAD, _LOAD, _BUSY)
+    if highest(loads) is None:
+        yield _text(_LEFT + _WIDTH / 2, floor + _SPACE + 19, "load is unknown", "middle")
+
+
+def _chart(report: Report) -> str:
+    cards = of_interest(curves(report, _COLUMNS))
+    if not cards:
+        return ""
+    pitch = _TOP + _MEMORY + _LOAD + 2 * _SPACE
+    bottom = _BANDS + pitch * len(cards) + 6
+    panels = (
+        f'<g transform="translate(0 {_BANDS + pitch * place})">{"".join(_card(card, report.duration))}</g>'
+        for place, card in enumerate(cards)
+    )
+    legend = "".join(
+        f'<tspan dx="10" fill="{colour}">■</tspan> {name}'
+        for colour, name in ((_OURS, "ours"), (_HELD, "holds"), (_OTHERS, "others, or owner unknown"))
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="GPU memory and load over time" '
+        f'width="{_LEFT + _WIDTH}" viewBox="0 0 {_LEFT + _WIDTH} {bottom + 6}" fill="currentColor" '
+        f'style="max-width:100%;font:11px sans-serif">{"".join([*_bands(report), *panels])}'
+        f"{_text(_LEFT, bottom, '0')}{_text(_LEFT + _WIDTH, bottom, format_duration(report.duration), 'end')}"
+        f'<text x="{_LEFT + _WIDTH // 2}" y="{bottom}" text-anchor="middle">{legend}</text></svg>'
+    )
+
+
+def _table_row(tag: str, name: str, figures: Sequence[str]) -> str:
+    others = "".join(f'<{tag} style="text-align:right">{escape(text)}</{tag}>' for text in figures)
+    return f'<tr><{tag} style="text-align:left">{escape(name)}</{tag}>{others}</tr>'
+
+
+def notebook_html(recording: Recording) -> str:
+    """An HTML fragment with no scripts."""
+    report = Report(recording)
+    rows, omissions = cells.leading(report.rows, cells.TOP)
+    shown = cells.useful_columns(rows)
+    body = (_table_row("td", cells.title(row), [each.text(row.usage) for each in shown]) for row in rows)
+    notes = "<br>".join(escape(line) for line in (*omissions, *cells.footnotes(rows, shown)))
+    return (
+        # The classes keep MathJax from reading a name with dollar signs as a formula.
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>gpuprobe</b>: {escape(cells.headline(report))}</p>'
+        f"<table><thead>{_table_row('th', 'name', [column.heading for column in shown])}</thead>"
+        f"<tbody>{''.join(body)}</tbody></table><p><small>{notes}</small></p>{_chart(report)}</div>"
+    )

@@ -1,0 +1,98 @@
+"""One or more recordings on one time axis: what every view is made from."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpuprobe.driver import Card
+from gpuprobe.errors import InvalidValue
+from gpuprobe.recording import RecordedSpan, Recording, Source, Usage, combine
+from gpuprobe.reports.rows import Row, Table, tabulate
+
+Recordings = Recording | Iterable[Recording]
+
+
+@dataclass(frozen=True)
+class ShownCard:
+    card: Card
+    host: str
+    label: str
+    """Such as `GPU 0`, with the host if the report has several."""
+
+
+class Report:
+    """Times are seconds from the earliest recording's start, by each host's wall clock."""
+
+    def __init__(self, recordings: Recordings) -> None:
+        self.recordings: Sequence[Recording] = (
+            [recordings] if isinstance(recordings, Recording) else list(recordings)
+        )
+        if not self.recordings:
+            raise InvalidValue("there is nothing to report; give at least one recording")
+        self.simulated = any(recording.simulated for recording in self.recordings)
+        self.started = min(recording.started for recording in self.recordings)
+        self.sources = [source for recording in self.recordings for source in recording.sources]
+        self.hosts = list(dict.fromkeys(source.host for source in self.sources))
+
+    def offset(self, recording: Recording) -> float:
+        return recording.started - self.started
+
+    @cached_property
+    def duration(self) -> float:
+        return max(self.offset(recording) + recording.duration for recording in self.recordings)
+
+    @cached_property
+    def usage(self) -> Usage:
+        """With several ranks or workers, the largest one's figures."""
+        return combine((recording.usage for recording in self.recordings), "beside")
+
+    @cached_property
+    def labels(self) -> dict[Source, str]:
+        """A name for each source that no other has."""
+        labels = {
+            source: self._on_host(source.host, source.label or f"pid {source.pid}") for source in self.sources
+        }
+        counts, seen = Counter(labels.values()), Counter[str]()
+        for source, label in labels.items():
+            seen[label] += 1
+            if counts[label] > 1:
+                labels[source] = f"{label} ({seen[label]})"
+        return labels
+
+    def _on_host(self, host: str, label: str) -> str:
+        return f"{host} {label}" if len(self.hosts) > 1 else label
+
+    @cached_property
+    def cards(self) -> dict[str, ShownCard]:
+        """The cards that were followed, by UUID, in order of host and index."""
+        cards = {}
+        for source in sorted(self.sources, key=lambda source: source.host):
+            for card in source.cards:
+                slices = [other.uuid for other in source.cards if other.index == card.index]
+                part = f".{slices.index(card.uuid)}" if card.uuid.startswith("MIG-") else ""
+                label = self._on_host(source.host, f"GPU {card.index}{part}")
+                if card.uuid in self.usage.devices:
+                    cards[card.uuid] = ShownCard(card, source.host, label)
+        return cards
+
+    def spans(self) -> Iterator[tuple[RecordedSpan, float]]:
+        """Each run, stage, test and fixture, with the offset of its times. Read as they are needed."""
+        for recording in self.recordings:
+            offset = self.offset(recording)
+            yield from ((span, offset) for span in recording.iter_spans() if span.kind != "phase")
+
+    @cached_property
+    def table(self) -> Table:
+        return tabulate(self.recordings, self.spans(), self.labels)
+
+    @cached_property
+    def whole(self) -> Row:
+        runs = self.table.of_kind("run")
+        return Row("total", "whole run", self.usage, finished=all(row.finished for row in runs))
+
+    @property
+    def rows(self) -> list[Row]:
+        """The whole run; each rank or worker, if there are several; then stages, tests and fixtures."""
+        several = len(self.table.of_kind("run")) > 1
+        return [self.whole, *(row for row in self.table.rows if several or row.kind != "run")]

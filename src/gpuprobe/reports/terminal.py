@@ -1,0 +1,117 @@
+"""The table and the compact plot, as plain text."""
+
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+from gpuprobe.reports import cells
+from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
+from gpuprobe.reports.readings import HOLDS, NOT_RECORDING
+from gpuprobe.reports.report import Recordings, Report
+from gpuprobe.text import printable
+from gpuprobe.units import format_duration, format_size
+
+_BLOCKS, _ASCII = "▁▂▃▄▅▆▇█", ".:-=+*#@"
+_ZERO, _GAP = "_", "?"
+_WIDTH, _MAX_WIDTH = 80, 120
+_LABEL, _SCALE = 9, 15
+_TALL = 4
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Figures to the right, then a name, which is last so that no length or alphabet upsets the columns."""
+    widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]) - 1)]
+    for *figures, name in rows:
+        yield "  ".join([*(text.rjust(width) for text, width in zip(figures, widths, strict=True)), name])
+
+
+def _table(report: Report, top: int) -> Iterator[str]:
+    rows, omissions = cells.leading(report.rows, top)
+    shown = cells.useful_columns(rows)
+    heading = [*(column.heading for column in shown), "name"]
+    yield from aligned(
+        [heading, *([*(each.text(row.usage) for each in shown), cells.title(row)] for row in rows)]
+    )
+    yield from (f"{line}; --top 0 shows all" for line in omissions)
+    yield from cells.footnotes(rows, shown)
+    if findings := [(row, finding) for row in rows for finding in row.findings]:
+        yield ""
+        yield from (printable(f"{found.kind}: {row.name}: {found.message}") for row, found in findings)
+
+
+def _bars(values: Sequence[float | None], top: float, height: int, blocks: str) -> Iterator[str]:
+    """Lines from the highest down. Anything above zero shows."""
+    steps = len(blocks)
+    for line in reversed(range(height)):
+        bars = ""
+        for value in values:
+            level = math.ceil(min(1, value / top) * height * steps) - line * steps if value else 0
+            empty = " " if line else _GAP if value is None else _ZERO
+            bars += blocks[min(level, steps) - 1] if level > 0 else empty
+        yield bars
+
+
+def _card(card: Curves, duration: float, width: int, height: int, blocks: str) -> Iterator[str]:
+    def strip(
+        label: str, values: Sequence[float | None], top: float, scale: str, lines: int = 1
+    ) -> Iterator[str]:
+        for line, bars in enumerate(_bars(values, top, lines, blocks)):
+            yield f"{'' if line else label:>{_LABEL}} {bars} {'' if line else scale}"
+
+    about = card.card.card
+    size = f", {format_size(about.total)}" if about.total else ""
+    yield printable(f"{card.card.label}  {about.name}{size}")
+    blind = any(point.ours is None and point.used for point in card.memory)
+    main = "card" if blind else "footprint"
+    series = {
+        main: [point.used if blind else point.ours for point in card.memory],
+        "holds": [None if point.reason else point.parts.get(HOLDS, 0) for point in card.memory],
+        "others": [] if blind else [point.others for point in card.memory],
+    }
+    times = [point.time for point in card.memory]
+    for label, sizes in series.items():
+        if label == main or any(sizes):
+            values = columns(zip(times, sizes, strict=True), duration, width)
+            top = highest(values)
+            lines = height if label == main and top else 1
+            yield from strip(label, values, top or 1, f"max {format_size(top)}", lines)
+    loads = columns(((work.time, work.our_load) for work in card.work), duration, width, mean)
+    yield from strip("load", loads, 100, f"max {cells.format_percent(highest(loads))}")
+    for reason in dict.fromkeys(point.reason for point in card.memory):
+        if reason not in (None, NOT_RECORDING):
+            yield printable(f"{'':{_LABEL}} {_GAP} {reason}")
+
+
+def _plot(report: Report, width: int, blocks: str) -> Iterator[str]:
+    cards = of_interest(curves(report, width))
+    for card in cards:
+        yield from _card(card, report.duration, width, _TALL if len(cards) <= 2 else 1, blocks)
+    if cards:
+        legend = f"{_ZERO} zero  {_GAP} unknown"
+        end = format_duration(report.duration)
+        yield f"{'':{_LABEL}} 0{legend.center(width - 1 - len(end))}{end}"
+    if unused := len(report.cards) - len(cards):
+        yield f"{cells.counted(unused, 'other card')} not used"
+
+
+def print_lines(lines: Iterable[str], file: TextIO) -> None:
+    """Characters that the stream's encoding lacks are spelt out."""
+    text, encoding = "".join(f"{line.rstrip()}\n" for line in lines), file.encoding or "utf-8"
+    file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    file.flush()
+
+
+def print_report(report: Report, file: TextIO, top: int = cells.TOP) -> None:
+    screen = os.get_terminal_size(file.fileno()).columns if file.isatty() else 0
+    width = max(30, min(screen or _WIDTH, _MAX_WIDTH) - _LABEL - _SCALE - 2)
+    blocks = _BLOCKS if (file.encoding or "utf-8").lower().startswith("utf") else _ASCII
+    plot = list(_plot(report, width, blocks))
+    heading = f"gpuprobe: {cells.headline(report)}"
+    print_lines([heading, "", *_table(report, top), *([""] if plot else []), *plot], file)
+
+
+def print_summary(recording: Recordings, file: TextIO | None = None, *, top: int = cells.TOP) -> None:
+    """Print the table and a compact plot, by default to standard error. A `top` of 0 shows every row."""
+    print_report(Report(recording), file or sys.stderr, top)
