@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -10,9 +10,12 @@ from gpuprobe.driver.base import UNEXPLAINED_SLACK, Card, ComputeMode, Memory, M
 from gpuprobe.driver.current import monitor, simulated
 from gpuprobe.driver.ordinals import allowed
 from gpuprobe.errors import DriverError
+from gpuprobe.units import MIB
 
 _TIMEOUT = 20.0
 _STEADY_TRIES = 3
+_CONTEXT_OVERHEAD = 12 * MIB
+"""Each context costs the card about 9 MiB that are charged to no process."""
 T = TypeVar("T")
 _left_behind: dict[threading.Thread, float] = {}
 
@@ -47,11 +50,13 @@ class Device(Card):
         sizes = [process.memory for process in self.processes or ()]
         if self.used is None or None in sizes:
             return None
-        return unexplained(self.used, sum(filter(None, sizes)))
+        return unexplained(self.used, sizes)
 
 
-def unexplained(used: int, listed: int) -> int:
-    return used - listed if used - listed > UNEXPLAINED_SLACK else 0
+def unexplained(used: int, sizes: Collection[int | None]) -> int:
+    """What a card uses beyond the `sizes` of its processes, unless the driver's own overhead explains it."""
+    rest = used - sum(filter(None, sizes))
+    return rest if rest > UNEXPLAINED_SLACK + _CONTEXT_OVERHEAD * len(sizes) else 0
 
 
 def process_name(pid: int) -> str | None:
@@ -97,8 +102,11 @@ def _read(source: Monitor, card: Card) -> Device:
         return replace(device, error=str(error))
 
 
-def _within(timeout: float, call: Callable[[], T]) -> T:
-    """A hung NVML call cannot be interrupted, so it is left behind in a daemon thread."""
+def _within(timeout: float, call: Callable[[], T], progress: Sized = ()) -> T:
+    """A hung NVML call cannot be interrupted, so it is left behind in a daemon thread.
+
+    A driver that is merely slow gets more time for as long as `progress` grows.
+    """
     results: list[T] = []
     errors: list[Exception] = []
 
@@ -113,7 +121,10 @@ def _within(timeout: float, call: Callable[[], T]) -> T:
     # While an earlier call still hangs, each new one would only cost its whole time-out again.
     if not any(old.is_alive() and started - since >= _TIMEOUT for old, since in list(_left_behind.items())):
         thread.start()
-        thread.join(timeout)
+        done = -1
+        while thread.is_alive() and done < len(progress):
+            done = len(progress)
+            thread.join(timeout)
         if thread.is_alive():
             _left_behind[thread] = started
     if errors:
@@ -137,11 +148,13 @@ def devices(
     every card of the machine, those with an `error` too; with `only`, those that have these UUIDs.
     Raises DriverError if there is no working driver, or none that answers within `timeout` (20 s).
     """
+    found: list[Device] = []
 
     def read() -> list[Device]:
         source = monitor()
-        if only is not None:
-            return [_read(source, card) for card in source.cards() if card.uuid in only]
-        return [_read(source, card) for card in (source.cards() if all else allowed(source.cards()))]
+        for card in source.cards() if all or only is not None else allowed(source.cards()):
+            if only is None or card.uuid in only:
+                found.append(_read(source, card))
+        return found
 
-    return _within(timeout or _TIMEOUT, read)
+    return _within(timeout or _TIMEOUT, read, progress=() if timeout else found)
