@@ -1,0 +1,95 @@
+"""Runs a command so that it cannot tell that gpuprobe stands between it and the shell."""
+
+import errno
+import os
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from gpuprobe.cli.console import Failure
+
+_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_WITNESS = """\
+import signal, sys
+for line in sys.stdin:
+    print(int(bool(signal.sigtimedwait([int(line)], 0.02))), flush=True)
+"""
+
+
+class _Witness:
+    """A member of our process group that tells whether a signal went to the whole group or to us alone.
+
+    The kernel does not say. Passing on a signal that the command got too would be a second Ctrl-C, which
+    breaks off its clean-up.
+    """
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _WITNESS],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def got(self, number: int) -> bool:
+        assert self.process.stdin and self.process.stdout
+        with suppress(OSError):
+            self.process.stdin.write(b"%d\n" % number)
+            return bool(self.process.stdout.readline() == b"1\n")
+        return False
+
+    def close(self) -> None:
+        with self.process:
+            self.process.kill()
+
+
+def check_runnable(program: str) -> None:
+    """A mistyped name should not wait in the queue first."""
+    if not shutil.which(program, os.F_OK):
+        raise Failure(f"cannot run {program!r}: there is no such program; check its name and PATH", 127)
+
+
+def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:  # a script with no #! line, which a shell would run itself
+            return _start(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment)
+        status = 127 if isinstance(error, FileNotFoundError) else 126
+        raise Failure(f"cannot run {command[0]!r}: {error.strerror}", status) from None
+
+
+def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """The command's status, or minus the signal that killed it.
+
+    The handlers stay afterwards, so that a late signal cannot cut short the recording or change the status.
+    """
+    arrived: queue.SimpleQueue[int] = queue.SimpleQueue()
+    # What we were told to ignore, as by nohup, the command must inherit as ignored.
+    numbers = [
+        number for name in _PASSED_ON if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN
+    ]
+    for number in (*numbers, signal.SIGCHLD):
+        signal.signal(number, lambda number, frame: arrived.put(number))
+    witness = _Witness(numbers)
+    try:
+        child = _start(command, environment)
+        while child.poll() is None:
+            with suppress(queue.Empty):
+                number = arrived.get(timeout=0.25)  # a signal that lands on another thread does not wake us
+                if number != signal.SIGCHLD and not (
+                    witness.got(number) and os.getpgid(child.pid) == os.getpgrp()
+                ):
+                    child.send_signal(number)
+        return child.returncode
+    finally:
+        witness.close()

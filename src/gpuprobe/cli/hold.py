@@ -1,0 +1,94 @@
+"""`gpuprobe hold`"""
+
+import os
+import time
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import click
+
+from gpuprobe.cli.console import say, until_interrupted, waiting_line
+from gpuprobe.cli.options import wait_option
+from gpuprobe.errors import InvalidValue
+from gpuprobe.units import format_duration, parse_duration
+
+if TYPE_CHECKING:
+    from gpuprobe.sharing import Hold
+
+_GATHER_INTERVAL = 0.1
+
+
+def _choose(names: tuple[str, ...]) -> list[str]:
+    """UUIDs, smallest card first: an impossible size then fails at once, and two holds cannot deadlock."""
+    from gpuprobe import driver, sharing
+
+    cards = driver.cards()
+    usable = sharing.usable(cards)
+    if not names:
+        return [usable[0].uuid]
+    everything = "all" in (name.strip().lower() for name in names)
+    chosen = set(usable if everything else (found[0] for found in sharing.find_cards(names, cards)))
+    if not chosen:
+        raise InvalidValue("--device is empty; give indices as `gpuprobe status` shows them, UUIDs, or all")
+    for card in chosen.difference(usable):
+        cause = f"out of order ({card.error})" if card.error else "outside CUDA_VISIBLE_DEVICES"
+        raise InvalidValue(f"{sharing.card_label(card)} is {cause}; choose another with --device")
+    return [card.uuid for card in sorted(chosen, key=lambda card: (card.total or 0, card.index, card.uuid))]
+
+
+def _keep(holds: "list[Hold]", seconds: float, gathering: bool) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, _GATHER_INTERVAL if gathering else 3600))
+        for each in holds if gathering else ():
+            each.gather()
+
+
+@click.command(short_help="Hold GPU memory for a while.")
+@click.argument("size", metavar="[SIZE]", nargs=-1)
+@click.option("--leave", metavar="SIZE", help="Hold all free memory but this much.")
+@click.option("--device", metavar="CARDS", multiple=True, help="Indices as in `status`, UUIDs, or all.")
+@wait_option
+@click.option("--for", "duration", metavar="TIME", default="1h", show_default=True, help="When to let go.")
+@click.option("--load", metavar="PERCENT", default="0", help="Also keep the card this busy.")
+@click.option(
+    "--force", is_flag=True, help="Take memory as it comes free, even if that may crash other jobs."
+)
+def hold(
+    size: tuple[str, ...],
+    leave: str | None,
+    device: tuple[str, ...],
+    wait: str | None,
+    duration: str,
+    load: str,
+    force: bool,
+) -> None:
+    """Hold SIZE on each card until Ctrl-C or --for. The default card is the first that you may use.
+
+    \b
+    Examples:
+      gpuprobe hold 8GiB --device 1 --for 10m
+      gpuprobe hold --leave 4GiB --device all      (as if the cards were small)
+      gpuprobe hold 1GiB --load 50                 (a busy neighbour)
+    """
+    from gpuprobe import sharing
+
+    seconds, deadline = parse_duration(duration), time.monotonic() + parse_duration(wait or 0)
+    uuids = _choose(device)
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
+    with ExitStack() as stack:
+        holds = []
+        with waiting_line() as on_wait:
+            for uuid in uuids:
+                left = max(0.0, deadline - time.monotonic()) if wait else 0
+                amount = " ".join(size) or None
+                new = sharing.hold(amount, uuid, left, leave=leave, load=load, force=force, on_wait=on_wait)
+                holds.append(stack.enter_context(new))
+        with until_interrupted():
+            span = (
+                "until Ctrl-C" if duration.strip().lower() == "forever" else f"for {format_duration(seconds)}"
+            )
+            say(f"holding {', '.join(map(str, holds))} {span}")
+            _keep(holds, seconds, gathering=force and leave is not None)
+        held = ", ".join(map(str, holds))
+    say(f"released {held}")

@@ -1,0 +1,39 @@
+"""Runs the `gpuprobe` command as a user does."""
+
+import os
+import select
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+GPUPROBE = [sys.executable, "-m", "gpuprobe"]
+
+
+def gpuprobe(*arguments, **options):
+    command = [*GPUPROBE, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+@contextmanager
+def started(*arguments, **options):
+    """In a process group of its own, which is killed afterwards."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [*GPUPROBE, *map(str, arguments)]
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, 9)
+
+
+def python(code):
+    return "--", sys.executable, "-c", code
+
+
+def read_until(terminal, text):
+    seen = b""
+    while text.encode() not in seen:
+        assert select.select([terminal], [], [], 60)[0], seen
+        seen += os.read(terminal, 4096)
+    return seen.decode()
