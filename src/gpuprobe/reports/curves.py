@@ -10,6 +10,10 @@ from typing import NamedTuple
 from gpuprobe.reports.readings import Loads, Memory, readings
 from gpuprobe.reports.report import Report, ShownCard
 
+_INTERVALS = 32_000
+"""Shared between the cards."""
+_MIN_INTERVALS = 500
+
 Values = Sequence[float | None]
 Summary = Callable[[Values, Sequence[float]], float | None]
 """One value for some that lasted so many seconds each."""
@@ -34,12 +38,6 @@ class Curves:
     def ours(self) -> bool:
         """Whether ours was on the card, or may have been."""
         return any(point.ours or (point.ours is None and point.used) for point in self.memory)
-
-    @property
-    def gaps(self) -> list[tuple[float, float, str]]:
-        """Start, end and reason."""
-        pairs = itertools.pairwise(self.memory)
-        return [(point.time, after.time, point.reason) for point, after in pairs if point.reason]
 
 
 def mean(values: Values, seconds: Sequence[float]) -> float | None:
@@ -67,8 +65,8 @@ def _telling(points: Sequence[Memory]) -> list[Memory]:
 class _Thinner:
     """One card's points, interval by interval."""
 
-    def __init__(self, width: float, summary: Summary) -> None:
-        self._width, self._summary = width, summary
+    def __init__(self, begin: float, width: float, summary: Summary) -> None:
+        self._begin, self._width, self._summary = begin, width, summary
         self.memory: list[Memory] = []
         self.work: list[Work] = []
         self._points: list[Memory] = []
@@ -77,7 +75,7 @@ class _Thinner:
         self._points_until = self._loads_until = -math.inf
 
     def _interval_end(self, time: float) -> float:
-        return (time // self._width + 1) * self._width
+        return self._begin + (max(0.0, time - self._begin) // self._width + 1) * self._width
 
     def add_memory(self, point: Memory) -> None:
         if point.time >= self._points_until:
@@ -114,10 +112,15 @@ class _Thinner:
         self._sum_up(end)
 
 
-def curves(report: Report, intervals: int, summary: Summary = mean) -> list[Curves]:
-    """Each card's curves, with at most a few points in each of so many intervals of the report's time."""
-    width = report.duration / intervals or 1.0
-    thinners = {uuid: _Thinner(width, summary) for uuid in report.cards}
+def resolution(report: Report) -> float:
+    """Seconds in an interval, such that the curves' size is bounded however long the run."""
+    return report.duration / max(_MIN_INTERVALS, _INTERVALS // max(2, len(report.cards)))
+
+
+def curves(report: Report, width: float | None = None, summary: Summary = mean) -> list[Curves]:
+    """Each card's curves, with at most a few points in each interval of `width` seconds."""
+    width = width or resolution(report) or 1.0
+    thinners = {uuid: _Thinner(report.extent[0], width, summary) for uuid in report.cards}
     for reading in readings(report):
         if isinstance(reading, Memory):
             if reading.uuid in thinners:
@@ -128,7 +131,7 @@ def curves(report: Report, intervals: int, summary: Summary = mean) -> list[Curv
                 if thinner := thinners.get(loads[0]):
                     thinner.add_loads(time, loads)
     for thinner in thinners.values():
-        thinner.finish(report.duration)
+        thinner.finish(report.extent[1])
     return [Curves(report.cards[uuid], each.memory, each.work) for uuid, each in thinners.items()]
 
 
@@ -138,13 +141,18 @@ def of_interest(cards: Sequence[Curves]) -> Sequence[Curves]:
 
 
 def columns(
-    steps: Iterable[tuple[float, float | None]], duration: float, count: int, summary: Summary = highest
+    steps: Iterable[tuple[float, float | None]],
+    extent: tuple[float, float],
+    count: int,
+    summary: Summary = highest,
 ) -> list[float | None]:
     """A stepped curve, which ends at its last point, as one value for each of `count` equal intervals."""
-    width = duration / count or 1.0
+    width = (extent[1] - extent[0]) / count or 1.0
     values: list[list[float | None]] = [[] for _ in range(count)]
     seconds: list[list[float]] = [[] for _ in range(count)]
-    for (start, value), (end, _) in itertools.pairwise(steps):
+    for (start, value), (end, _) in itertools.pairwise(
+        (max(0.0, time - extent[0]), value) for time, value in steps
+    ):
         first = min(count - 1, int(start / width))
         for index in range(first, max(first + 1, min(count, math.ceil(end / width)))):
             values[index].append(value)

@@ -39,7 +39,7 @@ def _bands(report: Report) -> Iterator[str]:
     scale = _WIDTH / (report.duration or 1)
     colours = dict(zip((row.key for row in report.table.rows), itertools.cycle(_BAND_COLOURS), strict=False))
     bands = [
-        ((end - start) * scale, _LEFT + start * scale, key)
+        ((end - start) * scale, _LEFT + (start - report.extent[0]) * scale, key)
         for (key, _), windows in report.table.windows.items()
         for start, end in windows
         if key.kind != "run" and (end - start) * scale >= _PIXELS
@@ -54,7 +54,7 @@ def _bands(report: Report) -> Iterator[str]:
         )
 
 
-def _card(card: Curves, duration: float) -> Iterator[str]:
+def _card(card: Curves, extent: tuple[float, float]) -> Iterator[str]:
     times = [point.time for point in card.memory]
     own = [point.ours and point.ours - point.parts.get(HOLDS, 0) for point in card.memory]
     layers = {_OTHERS: [p.used for p in card.memory], _HELD: [p.ours for p in card.memory], _OURS: own}
@@ -66,21 +66,21 @@ def _card(card: Curves, duration: float) -> Iterator[str]:
     for y, height in ((_TOP, _MEMORY), (floor + _SPACE, _LOAD)):
         yield f'<rect x="{_LEFT}" y="{y}" width="{_WIDTH}" height="{height}" fill="#8881"/>'
     for colour, sizes in layers.items():
-        yield _area(columns(zip(times, sizes, strict=True), duration, _COLUMNS), top, floor, _MEMORY, colour)
-    loads = columns(((work.time, work.our_load) for work in card.work), duration, _COLUMNS, mean)
+        yield _area(columns(zip(times, sizes, strict=True), extent, _COLUMNS), top, floor, _MEMORY, colour)
+    loads = columns(((work.time, work.our_load) for work in card.work), extent, _COLUMNS, mean)
     yield _area(loads, 100, floor + _SPACE + _LOAD, _LOAD, _BUSY)
     if highest(loads) is None:
         yield _text(_LEFT + _WIDTH / 2, floor + _SPACE + 19, "load is unknown", "middle")
 
 
 def _chart(report: Report) -> str:
-    cards = of_interest(curves(report, _COLUMNS))
+    cards = of_interest(curves(report))
     if not cards:
         return ""
     pitch = _TOP + _MEMORY + _LOAD + 2 * _SPACE
     bottom = _BANDS + pitch * len(cards) + 6
     panels = (
-        f'<g transform="translate(0 {_BANDS + pitch * place})">{"".join(_card(card, report.duration))}</g>'
+        f'<g transform="translate(0 {_BANDS + pitch * place})">{"".join(_card(card, report.extent))}</g>'
         for place, card in enumerate(cards)
     )
     legend = "".join(

@@ -2,26 +2,23 @@
 
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from importlib.resources import files
 from typing import Any
 
 from gpuprobe.recording import Source
 from gpuprobe.reports import cells
-from gpuprobe.reports.comparison import Change
-from gpuprobe.reports.curves import Curves, curves, of_interest
+from gpuprobe.reports.comparison import compare
+from gpuprobe.reports.curves import Curves, curves, of_interest, resolution
 from gpuprobe.reports.extras import require_html
 from gpuprobe.reports.files import StrPath, write_atomically
 from gpuprobe.reports.readings import Owner
 from gpuprobe.reports.report import Recordings, Report
-from gpuprobe.reports.rows import Key, Row
+from gpuprobe.reports.rows import Row
 from gpuprobe.text import printable
 from gpuprobe.units import MIB, format_duration, format_size
 
-_INTERVALS = 24_000
-"""Shared between the cards. It bounds the page's size however long the run."""
-_MIN_INTERVALS = 500
 _NAMED = {"ours": 8, "hold": 1, "neighbour": 3, "unattributed": 1}
 """From the bottom of the stack up: how many owners of each kind get a layer of their own."""
 _REST = {"ours": Owner("ours", "our other processes"), "neighbour": Owner("neighbour", "other neighbours")}
@@ -134,7 +131,7 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
         "peak": "in use at one time",
         "footprint": f"{share} ({format_size(usage.total)})" if usage.footprint and usage.total else share,
         "load": "mean, on the busiest card" if several else "mean",
-        "energy": "on the hungriest card" if several else "for the whole card",
+        "energy": "the most of any card" if several else "for the whole card",
     }
     tiles = [("time", format_duration(report.duration), ", ".join(cells.counted(*n) for n in counts if n[0]))]
     for heading, remark in remarks.items():
@@ -143,9 +140,7 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
     return tiles
 
 
-def _data(report: Report, changes: Mapping[Key, Change] | None) -> dict[str, Any]:
-    intervals = max(_MIN_INTERVALS, _INTERVALS // max(2, len(report.cards)))
-    cards = curves(report, intervals)
+def _data(report: Report, cards: Sequence[Curves], old: Report | None) -> dict[str, Any]:
     shown = {card.card.card.uuid for card in of_interest(cards)}
     rows, uuids = report.rows, list(report.cards)
     columns, sources = cells.useful_columns(rows), report.sources
@@ -156,7 +151,8 @@ def _data(report: Report, changes: Mapping[Key, Change] | None) -> dict[str, Any
             times = _steps([time for window in sorted(windows) for time in window])
             table[key].setdefault("windows", {})[sources.index(source)] = times
     headings = [{"heading": column.heading, "meaning": column.meaning} for column in columns]
-    if changes is not None:
+    if old:
+        changes = {change.key: change for change in compare(old, report)}
         headings.append({"heading": "change", "meaning": "How much more it added than in the old recording"})
         no_change = notes.setdefault("unknown, or absent, in one of the recordings", len(notes))
         for key, row in table.items():
@@ -168,8 +164,8 @@ def _data(report: Report, changes: Mapping[Key, Change] | None) -> dict[str, Any
                 row["marks"] = [*row.get("marks", ()), change.verdict]
     return {
         "ticks": _TICKS,
-        "duration": report.duration,
-        "interval": report.duration / intervals,
+        "extent": report.extent,
+        "interval": resolution(report),
         "sources": [printable(report.labels[source]) for source in sources],
         "cards": [
             _card(card, uuid in shown, _sources_on(report, uuid, sources))
@@ -185,8 +181,8 @@ def _asset(name: str) -> str:
     return (files("gpuprobe.reports") / "assets" / name).read_text(encoding="utf-8")
 
 
-def page(report: Report, title: str | None = None, changes: Sequence[Change] | None = None) -> str:
-    require_html()
+def page(report: Report, cards: Sequence[Curves], title: str | None = None, old: Report | None = None) -> str:
+    """With `old`, the table also says what has changed since."""
     import jinja2
     from plotly.offline import get_plotlyjs
 
@@ -198,10 +194,11 @@ def page(report: Report, title: str | None = None, changes: Sequence[Change] | N
         headline=cells.headline(report),
         hosts=printable(", ".join(report.hosts)),
         started=datetime.fromtimestamp(report.started).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z"),
-        simulated=report.simulated,
+        simulated=report.simulated or bool(old and old.simulated),
+        compared=old and printable(old.recordings[0].path),
         tiles=_tiles(report),
         footnotes=cells.footnotes(report.rows, cells.useful_columns(report.rows)),
-        data=_data(report, None if changes is None else {change.key: change for change in changes}),
+        data=_data(report, cards, old),
         style=_asset("page.css"),
         scripts=[get_plotlyjs(), *map(_asset, _SCRIPTS)],
     )
@@ -209,4 +206,6 @@ def page(report: Report, title: str | None = None, changes: Sequence[Change] | N
 
 def write_html(recordings: Recordings, path: StrPath, title: str | None = None) -> None:
     """Write one page for a recording, or for several on one time axis. Needs the `html` extra."""
-    write_atomically(path, page(Report(recordings), title))
+    require_html()
+    report = Report(recordings)
+    write_atomically(path, page(report, curves(report), title))

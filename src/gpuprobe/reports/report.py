@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpuprobe.driver import Card
@@ -39,8 +39,16 @@ class Report:
         return recording.started - self.started
 
     @cached_property
+    def extent(self) -> tuple[float, float]:
+        """From the first source's start, which is once its sampler is ready, to the last one's end."""
+        windows = [window for each in self.table.windows.values() for window in each]
+        return min((start for start, _ in windows), default=0.0), max(
+            (end for _, end in windows), default=0.0
+        )
+
+    @property
     def duration(self) -> float:
-        return max(self.offset(recording) + recording.duration for recording in self.recordings)
+        return self.extent[1] - self.extent[0]
 
     @cached_property
     def usage(self) -> Usage:
@@ -89,7 +97,8 @@ class Report:
     @cached_property
     def whole(self) -> Row:
         runs = self.table.of_kind("run")
-        return Row("total", "whole run", self.usage, finished=all(row.finished for row in runs))
+        usage = replace(self.usage, duration=self.duration)
+        return Row("total", "whole run", usage, finished=all(row.finished for row in runs))
 
     @property
     def rows(self) -> list[Row]:

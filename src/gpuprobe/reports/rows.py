@@ -17,6 +17,11 @@ class Key(NamedTuple):
     scope: str | None = None
 
 
+def key_of(span: RecordedSpan, labels: Mapping[Source, str]) -> Key:
+    scope = str(span.tags["scope"]) if span.kind == "fixture" and "scope" in span.tags else None
+    return Key(span.kind, labels[span.source] if span.kind == "run" else str(span.name), scope)
+
+
 class Finding(NamedTuple):
     kind: str
     message: str
@@ -81,14 +86,16 @@ def _gather(
     repeated: list[_Runs] = []
     repeats, within = 0, 0.0005
     for span, offset in spans:
-        if span.kind not in KINDS or span.tags.get("again") or (span.kind == "run" and span.source.nested):
+        if span.kind not in KINDS or (span.kind == "run" and span.source.nested):
             continue
-        name = labels[span.source] if span.kind == "run" else str(span.name)
-        scope = str(span.tags["scope"]) if "scope" in span.tags and span.kind == "fixture" else None
-        runs = gathered.setdefault(Key(span.kind, name, scope), {}).setdefault(span.source, _Runs())
+        runs = gathered.setdefault(key_of(span, labels), {}).setdefault(span.source, _Runs())
+        runs.windows += [(start + offset, end + offset) for start, end in span.windows]
+        if (
+            span.tags.get("again") and runs.count
+        ):  # only to confirm a finding, so it has a band but no figures
+            continue
         runs.count += 1
         runs.finished &= span.finished
-        runs.windows += [(start + offset, end + offset) for start, end in span.windows]
         if span.kind != "stage":
             runs.spans.append(span)
         elif runs.count > 1:

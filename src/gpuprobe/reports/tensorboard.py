@@ -17,7 +17,7 @@ _MAX_POINTS = 1000
 
 
 def _scalars(report: Report, count: int) -> Iterator[tuple[str, list[float | None]]]:
-    for card in of_interest(curves(report, count, highest)):
+    for card in of_interest(curves(report, report.duration / count, highest)):
         name = re.sub(r"[^\w.-]+", "_", card.card.label.replace("GPU ", "gpu"))
         memory = {
             "footprint_mib": [(point.time, point.ours) for point in card.memory],
@@ -31,7 +31,7 @@ def _scalars(report: Report, count: int) -> Iterator[tuple[str, list[float | Non
             "power_watts": [(work.time, work.power) for work in card.work],
         }
         for tag, steps in series.items():
-            values = columns(steps, report.duration, count)
+            values = columns(steps, report.extent, count)
             yield f"gpu_timeline/{'simulated_' * report.simulated}{name}/{tag}", values
 
 
@@ -51,7 +51,7 @@ def write_events(report: Report, folder: StrPath) -> None:
         writer = RecordWriter(file)
         writer.write(Event(wall_time=report.started, file_version="brain.Event:2").SerializeToString())
         for index in range(count):
-            seconds = index * report.duration / count
+            seconds = report.extent[0] + index * report.duration / count
             event = Event(wall_time=report.started + seconds, step=round(seconds * 1000))
             for tag, values in scalars.items():
                 if values[index] is not None:

@@ -53,46 +53,53 @@ def _bars(values: Sequence[float | None], top: float, height: int, blocks: str) 
         yield bars
 
 
-def _card(card: Curves, duration: float, width: int, height: int, blocks: str) -> Iterator[str]:
-    def strip(
-        label: str, values: Sequence[float | None], top: float, scale: str, lines: int = 1
-    ) -> Iterator[str]:
-        for line, bars in enumerate(_bars(values, top, lines, blocks)):
-            yield f"{'' if line else label:>{_LABEL}} {bars} {'' if line else scale}"
-
-    about = card.card.card
-    size = f", {format_size(about.total)}" if about.total else ""
-    yield printable(f"{card.card.label}  {about.name}{size}")
-    blind = any(point.ours is None and point.used for point in card.memory)
-    main = "card" if blind else "footprint"
-    series = {
-        main: [point.used if blind else point.ours for point in card.memory],
-        "holds": [None if point.reason else point.parts.get(HOLDS, 0) for point in card.memory],
-        "others": [] if blind else [point.others for point in card.memory],
+def _memory(card: Curves, extent: tuple[float, float], width: int) -> dict[str, list[float | None]]:
+    """Our footprint, or the whole card's if that cannot be told; then holds and others, if there were any."""
+    points = card.memory
+    if any(point.ours is None and point.used for point in points):
+        series = {"card": [point.used for point in points]}
+    else:
+        series = {
+            "footprint": [point.ours for point in points],
+            "holds": [None if point.reason else point.parts.get(HOLDS, 0) for point in points],
+            "others": [point.others for point in points],
+        }
+    return {
+        label: columns(zip((point.time for point in points), sizes, strict=True), extent, width)
+        for place, (label, sizes) in enumerate(series.items())
+        if not place or any(sizes)
     }
-    times = [point.time for point in card.memory]
-    for label, sizes in series.items():
-        if label == main or any(sizes):
-            values = columns(zip(times, sizes, strict=True), duration, width)
-            top = highest(values)
-            lines = height if label == main and top else 1
-            yield from strip(label, values, top or 1, f"max {format_size(top)}", lines)
-    loads = columns(((work.time, work.our_load) for work in card.work), duration, width, mean)
-    yield from strip("load", loads, 100, f"max {cells.format_percent(highest(loads))}")
-    for reason in dict.fromkeys(point.reason for point in card.memory):
-        if reason not in (None, NOT_RECORDING):
-            yield printable(f"{'':{_LABEL}} {_GAP} {reason}")
 
 
-def _plot(report: Report, width: int, blocks: str) -> Iterator[str]:
-    cards = of_interest(curves(report, width))
-    for card in cards:
-        yield from _card(card, report.duration, width, _TALL if len(cards) <= 2 else 1, blocks)
+def _strip(label: str, bars: Iterable[str], most: str) -> Iterator[str]:
+    for line, text in enumerate(bars):
+        yield f"{'':{_LABEL}} {text}" if line else f"{label:>{_LABEL}} {text} max {most}"
+
+
+def _plot(report: Report, every_card: Sequence[Curves], width: int, blocks: str) -> Iterator[str]:
+    """All memory is to one scale, whose top is the most that any strip shows."""
+    cards = of_interest(every_card)
+    memories = [_memory(card, report.extent, width) for card in cards]
+    top = highest([highest(sizes) for memory in memories for sizes in memory.values()]) or 1
+    for card, memory in zip(cards, memories, strict=True):
+        about = card.card.card
+        yield printable(f"{card.card.label}  {about.name}") + f", {format_size(about.total)}" * bool(
+            about.total
+        )
+        for label, sizes in memory.items():
+            most = highest(sizes)
+            tall = _TALL if len(cards) <= 2 else 1
+            lines = max(1, math.ceil((most or 0) / top * tall))
+            yield from _strip(label, _bars(sizes, top * lines / tall, lines, blocks), format_size(most))
+        loads = columns(((work.time, work.our_load) for work in card.work), report.extent, width, mean)
+        yield from _strip("load", _bars(loads, 100, 1, blocks), cells.format_percent(highest(loads)))
+        for reason in dict.fromkeys(point.reason for point in card.memory):
+            if reason and reason != NOT_RECORDING:
+                yield printable(f"{'':{_LABEL}} {_GAP} {reason}")
     if cards:
-        legend = f"{_ZERO} zero  {_GAP} unknown"
-        end = format_duration(report.duration)
+        legend, end = f"{_ZERO} zero  {_GAP} unknown", format_duration(report.duration)
         yield f"{'':{_LABEL}} 0{legend.center(width - 1 - len(end))}{end}"
-    if unused := len(report.cards) - len(cards):
+    if unused := len(every_card) - len(cards):
         yield f"{cells.counted(unused, 'other card')} not used"
 
 
@@ -103,15 +110,16 @@ def print_lines(lines: Iterable[str], file: TextIO) -> None:
     file.flush()
 
 
-def print_report(report: Report, file: TextIO, top: int = cells.TOP) -> None:
+def print_report(report: Report, cards: Sequence[Curves], file: TextIO, top: int = cells.TOP) -> None:
     screen = os.get_terminal_size(file.fileno()).columns if file.isatty() else 0
     width = max(30, min(screen or _WIDTH, _MAX_WIDTH) - _LABEL - _SCALE - 2)
     blocks = _BLOCKS if (file.encoding or "utf-8").lower().startswith("utf") else _ASCII
-    plot = list(_plot(report, width, blocks))
+    plot = list(_plot(report, cards, width, blocks))
     heading = f"gpuprobe: {cells.headline(report)}"
     print_lines([heading, "", *_table(report, top), *([""] if plot else []), *plot], file)
 
 
 def print_summary(recording: Recordings, file: TextIO | None = None, *, top: int = cells.TOP) -> None:
     """Print the table and a compact plot, by default to standard error. A `top` of 0 shows every row."""
-    print_report(Report(recording), file or sys.stderr, top)
+    report = Report(recording)
+    print_report(report, curves(report), file or sys.stderr, top)

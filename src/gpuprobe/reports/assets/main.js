@@ -2,7 +2,8 @@
 "use strict";
 
 const SHORTEST_VIEW = 0.002;
-const WHOLE = [0, Math.max(report.duration, SHORTEST_VIEW)];
+const WHOLE = [report.extent[0], Math.max(report.extent[1], report.extent[0] + SHORTEST_VIEW)];
+const LONGEST_VIEW = WHOLE[1] - WHOLE[0];
 const byId = (id) => document.getElementById(id);
 
 const state = {
@@ -12,8 +13,8 @@ const state = {
   fit: report.cards.every((card) => largest(card.used) < 0.15 * card.mib),
 
   zoom(from, to) {
-    const length = Math.min(WHOLE[1], Math.max(SHORTEST_VIEW, to - from));
-    const start = Math.max(0, Math.min((from + to - length) / 2, WHOLE[1] - length));
+    const length = Math.min(LONGEST_VIEW, Math.max(SHORTEST_VIEW, to - from));
+    const start = Math.max(WHOLE[0], Math.min((from + to - length) / 2, WHOLE[1] - length));
     this.view = [start, start + length];
     drawSoon();
   },
@@ -47,7 +48,7 @@ function drawSoon() {
 function draw() {
   const shown = panels.filter((panel) => panel.card.shown);
   const [from, to] = state.view;
-  const whole = to - from >= WHOLE[1];
+  const whole = to - from >= LONGEST_VIEW * (1 - 1e-9);
   for (const panel of panels) panel.node.hidden = !panel.card.shown;
   byId("cards").classList.toggle("many", shown.length > 1);
   for (const panel of shown) panel.draw(shown.length > 2);

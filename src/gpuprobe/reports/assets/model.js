@@ -105,10 +105,10 @@ function formatMiB(mib) {
 function formatTime(time, step) {
   const digits = Math.min(4, Math.max(0, Math.ceil(-Math.log10(step) - 1e-9)));
   const seconds = Number(time.toFixed(digits));
-  if (report.duration < 120) return `${seconds.toFixed(digits)} s`;
+  if (report.extent[1] < 120) return `${seconds.toFixed(digits)} s`;
   const rest = (seconds % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
   const minutes = Math.floor(seconds / 60);
-  if (report.duration < 3600) return `${minutes}:${rest}`;
+  if (report.extent[1] < 3600) return `${minutes}:${rest}`;
   return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 

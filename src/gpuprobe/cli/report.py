@@ -1,0 +1,134 @@
+"""`gpuprobe report`"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+import click
+
+from gpuprobe.cli.console import say
+from gpuprobe.errors import InvalidValue, RecordingError
+
+_STDOUT = "-"
+_PATH = click.Path(allow_dash=True, readable=False)
+
+
+def _is_recording(path: str) -> bool:
+    from gpuprobe.recording.format import Lines
+
+    with suppress(RecordingError):
+        return os.path.isfile(path) and bool(Lines(path, any_format=True))
+    return False
+
+
+def _check(outputs: Mapping[str, str]) -> None:
+    """Refuse, before any work, what could not be written or would destroy something."""
+    from gpuprobe import reports
+
+    if "html" in outputs:
+        reports.require_html()
+    if "tensorboard" in outputs:
+        reports.require_tensorboard()
+    taken: dict[str, str] = {}
+    for option, path in outputs.items():
+        place = path if path == _STDOUT else os.path.realpath(path)
+        if taken.setdefault(place, option) != option and place != os.devnull:
+            raise InvalidValue(f"--{taken[place]} and --{option} would both write {path}; give each its own")
+        if _is_recording(path):
+            raise InvalidValue(f"--{option} would overwrite the recording {path}; put a new name after it")
+        if option == "tensorboard":
+            reports.check_writable(os.path.join(path, "events.out.tfevents"))
+        elif path != _STDOUT:
+            reports.check_writable(path)
+
+
+def _distinct(paths: Sequence[str]) -> Iterable[str]:
+    """Overlapping patterns name a file twice."""
+    return {os.path.realpath(path): path for path in paths}.values()
+
+
+def _write(path: str, text: Iterable[str]) -> None:
+    from gpuprobe.reports import write_atomically
+
+    if path == _STDOUT:
+        sys.stdout.buffer.writelines(piece.encode() for piece in text)
+        sys.stdout.buffer.flush()
+    else:
+        write_atomically(path, text)
+
+
+@click.command(short_help="Show recordings as a table, a page or data files.")
+@click.argument("files", nargs=-1, metavar="FILE...", type=click.Path(readable=False))
+@click.option("--html", metavar="FILE", type=_PATH, help="Write an interactive page that works offline.")
+@click.option("--json", metavar="FILE", type=_PATH, help="Write the table as JSON, with figures by card.")
+@click.option("--csv", metavar="FILE", type=_PATH, help="Write the table as CSV.")
+@click.option("--timeline", metavar="FILE", type=_PATH, help="Write every reading as CSV.")
+@click.option("--trace", metavar="FILE", type=_PATH, help="Write Chrome trace JSON, for Perfetto.")
+@click.option(
+    "--tensorboard", metavar="DIR", type=click.Path(), help="Write the timeline as a TensorBoard run."
+)
+@click.option("--compare", is_flag=True, help="Show what grew and shrank between two files, OLD and NEW.")
+@click.option("--top", metavar="N", type=click.IntRange(0), help="Print N rows of a kind (20); 0 for all.")
+@click.option("--title", metavar="TEXT", help="The page's title.")
+def report(
+    files: tuple[str, ...], compare: bool, top: int | None, title: str | None, **paths: str | None
+) -> None:
+    """Print a table by stage or test, and a plot. Several files merge on one time axis.
+
+    An output named - goes to standard output, in place of the table.
+
+    \b
+    Examples:
+      gpuprobe report run.jsonl --html run.html
+      gpuprobe report lightning_logs/version_0/gpuprobe-rank*.jsonl
+      gpuprobe report --compare main.jsonl branch.jsonl
+    """
+    from gpuprobe import read
+    from gpuprobe.reports import cells, comparison, exports, page, tensorboard, terminal, trace
+    from gpuprobe.reports.curves import curves
+    from gpuprobe.reports.report import Report
+
+    outputs = {option: path for option, path in paths.items() if path is not None}
+    outputs = {option: os.path.expanduser(path) for option, path in outputs.items()}
+    top = cells.TOP if top is None else top
+    _check(outputs)
+    if not files:
+        raise click.UsageError("Give a recording, such as `gpuprobe run -o FILE` makes.")
+    makers: dict[str, Callable[[], Iterable[str]]]
+    show: Callable[[], None]
+    if compare:
+        if len(files) != 2:
+            raise click.UsageError(f"--compare takes two recordings, OLD and NEW, not {len(files)}.")
+        if unfit := sorted(outputs.keys() - {"html", "json", "csv"}):
+            raise click.UsageError(f"--{unfit[0]} cannot show a comparison; use --html, --json or --csv.")
+        old, new = (Report(read(path)) for path in files)
+        changes, simulated = comparison.compare(old, new), old.simulated or new.simulated
+        lines = comparison.comparison_lines(old, new, changes, top)
+        show = partial(terminal.print_lines, lines, sys.stdout)
+        makers = {
+            "html": lambda: [page.page(new, curves(new), title, old)],
+            "json": partial(exports.comparison_json, changes, simulated),
+            "csv": partial(exports.comparison_csv, changes, simulated),
+        }
+    else:
+        new = Report(read(path) for path in _distinct(files))
+        drawn = cache(partial(curves, new))
+        show = lambda: terminal.print_report(new, drawn(), sys.stdout, top)  # noqa: E731
+        makers = {
+            "html": lambda: [page.page(new, drawn(), title)],
+            "json": partial(exports.report_json, new),
+            "csv": partial(exports.report_csv, new),
+            "timeline": partial(exports.timeline_csv, new),
+            "trace": partial(trace.trace, new),
+        }
+    for option, path in outputs.items():
+        if option == "tensorboard":
+            tensorboard.write_events(new, path)
+        else:
+            _write(path, makers[option]())
+    if _STDOUT not in outputs.values():
+        show()
+        for path in outputs.values():
+            say(f"wrote {path}")
