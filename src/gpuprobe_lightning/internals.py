@@ -1,0 +1,71 @@
+"""Every private API of Lightning, torch and multiprocessing that the callback needs."""
+
+import atexit
+import multiprocessing.util
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch.distributed
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
+
+def logged_step(trainer: "Trainer") -> int:
+    """The x-axis of `self.log` curves. `global_step` differs: it counts each optimizer's steps."""
+    return trainer.fit_loop.epoch_loop._batches_that_stepped
+
+
+def accumulating(trainer: "Trainer") -> bool:
+    """Whether the next batch belongs to the same step, so that Lightning logs nothing for this one."""
+    return trainer.fit_loop._should_accumulate()
+
+
+def watch_fetches(
+    trainer: "Trainer", before: Callable[[], None], after: Callable[[], None]
+) -> Callable[[], None]:
+    """Call two functions around each wait for a training batch. Returns a function that undoes this.
+
+    No callback hook brackets that wait. The time between two batches is no substitute: it also holds
+    logging, checkpoints, and waits for the GPU itself.
+    """
+    loop = trainer.fit_loop.epoch_loop
+    their_before, their_after = loop._on_before_fetch, loop._on_after_fetch
+
+    def before_fetch() -> None:
+        their_before()
+        before()
+
+    def after_fetch() -> None:
+        after()
+        their_after()
+
+    hooks = {"_on_before_fetch": before_fetch, "_on_after_fetch": after_fetch}
+    loop.__dict__.update(hooks)
+
+    def undo() -> None:
+        for name in hooks:
+            loop.__dict__.pop(name, None)
+
+    return undo
+
+
+def job_store() -> Any:
+    """The key-value store in which the ranks found each other."""
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def at_process_end(function: Callable[[], None]) -> Callable[[], None]:
+    """Call `function` once as this process ends. Returns a function that cancels this.
+
+    A worker of `multiprocessing` may end without `atexit`. Where both run, `atexit` keeps us ahead of the
+    sampler's end. A finalizer runs once at most, and never in a forked child.
+    """
+    finalizer = multiprocessing.util.Finalize(None, function, exitpriority=0)
+    atexit.register(finalizer)
+
+    def cancel() -> None:
+        finalizer.cancel()
+        atexit.unregister(finalizer)
+
+    return cancel

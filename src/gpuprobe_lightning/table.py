@@ -1,0 +1,101 @@
+"""The closing table. Pure."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+from gpuprobe import Usage, format_duration, format_size, printable
+from gpuprobe_lightning.tags import STAGES
+
+_UNKNOWN = format_size(None)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A stage on one rank."""
+
+    stage: str
+    duration: float
+    peak: int | None
+    room: int | None
+    load: float | None
+    note: str | None
+    simulated: bool
+
+
+def _room(usage: Usage) -> int | None:
+    """What was still free, at the worst moment, on the fullest card that ours used."""
+    cards = [card for card in usage.devices.values() if card.footprint] or usage.devices.values()
+    rooms = [
+        max(0, card.total - card.footprint - card.others)
+        for card in cards
+        if card.total is not None and card.footprint is not None and card.others is not None
+    ]
+    return min(rooms) if rooms and len(rooms) == len(cards) else None
+
+
+def _note(usage: Usage) -> str | None:
+    if usage.attribution == "allocator":
+        return f"only the frameworks' pools are counted: {usage.reason}"
+    if usage.reason:
+        return usage.reason if usage.peak is None else f"measured only in part: {usage.reason}"
+    if usage.attribution == "device":
+        return "the whole card is counted, since the driver does not say whose memory is whose"
+    if usage.shared and usage.load:
+        return "load is an estimate, since others were on the card"
+    return None
+
+
+def encode(stages: Mapping[str, Usage]) -> str:
+    """One rank's part of the table, as text that can be sent to rank 0."""
+    lines = [
+        Line(stage, usage.duration, usage.peak, _room(usage), usage.load, _note(usage), usage.simulated)
+        for stage, usage in stages.items()
+    ]
+    return json.dumps([astuple(line) for line in lines])
+
+
+def decode(text: str) -> list[Line]:
+    return [Line(*fields) for fields in json.loads(text)]
+
+
+def measured(lines: Sequence[Line]) -> bool:
+    return any(line.peak is not None for line in lines)
+
+
+def _row(stage: str, lines: Mapping[int, Line], several: bool) -> list[str]:
+    """Each figure is the worst rank's: the longest time, the highest peak, the least room and load."""
+    peaks = {rank: line.peak for rank, line in lines.items() if line.peak is not None}
+    worst = max(peaks, key=peaks.__getitem__, default=None)
+    load = min((line.load for line in lines.values() if line.load is not None), default=None)
+    return [
+        stage,
+        format_duration(max(line.duration for line in lines.values())),
+        _UNKNOWN if worst is None else format_size(peaks[worst]) + (f" (rank {worst})" if several else ""),
+        format_size(min((line.room for line in lines.values() if line.room is not None), default=None)),
+        _UNKNOWN if load is None else f"{load:.0f}%",
+    ]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+
+
+def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complete: bool) -> list[str]:
+    """The table's lines, from the parts of some of `size` ranks."""
+    stages: dict[str, dict[int, Line]] = {stage: {} for stage in STAGES}
+    notes: dict[str, None] = {}
+    for rank, part in parts.items():
+        for line in part:
+            stages[line.stage][rank] = line
+            if line.note:
+                notes[f"rank {rank}: {line.note}" if size > 1 else line.note] = None
+    if len(parts) < size:
+        ranks = ", ".join(map(str, parts))
+        notes[f"this covers rank {ranks} only, of {size}; each rank's recording has its own figures"] = None
+    simulated = any(line.simulated for part in parts.values() for line in part)
+    remarks = ", ".join(["simulated"] * simulated + ["cut short"] * (not complete))
+    title = f"gpuprobe: {task} ({remarks})" if remarks else f"gpuprobe: {task}"
+    rows = [_row(stage, lines, size > 1) for stage, lines in stages.items() if lines]
+    return [title, *_aligned([["stage", "time", "peak", "room left", "load"], *rows]), *map(printable, notes)]
