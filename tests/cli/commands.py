@@ -2,11 +2,16 @@
 
 import os
 import select
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
 GPUPROBE = [sys.executable, "-m", "gpuprobe"]
+
+# A suite started in a script's background ignores Ctrl-C, and the commands would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def gpuprobe(*arguments, **options):
@@ -24,7 +29,7 @@ def started(*arguments, **options):
             yield process
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, 9)
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def python(code):

@@ -5,7 +5,7 @@ CUDA has started, `prefer_idle` reorders the cards, `environment` points a new p
 `leases` and `queue` list the ledger.
 """
 
-from gpuprobe.sharing.admission import Unsatisfiable
+from gpuprobe.sharing.admission import OnWait, Unsatisfiable
 from gpuprobe.sharing.claims import claim
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import ORDERS, find_cards
@@ -23,6 +23,7 @@ __all__ = [
     "Entry",
     "Hold",
     "Lease",
+    "OnWait",
     "Preference",
     "Query",
     "Unsatisfiable",
