@@ -10,6 +10,7 @@ from gpuprobe.text import printable
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 TOP = 20
+PARTIAL = "only the time that had readings"
 _ATTRIBUTIONS = {
     "matched": "matched: the driver lists host PIDs, and ours was worked out",
     "device": "device: the change of the whole card, which may include other jobs",
@@ -80,6 +81,11 @@ def useful_columns(rows: Sequence[Row]) -> list[Column]:
     return [each for each in COLUMNS if each.figure != "others" or any(row.usage.others for row in rows)]
 
 
+def is_partial(usage: Usage) -> bool:
+    """Whether it has memory figures although some of its time could not be measured."""
+    return bool(usage.reason) and usage.footprint is not None
+
+
 def marks(row: Row) -> list[str]:
     """What is amiss with a row, a word for each thing."""
     outcome = [row.outcome] if row.outcome not in (None, "passed") else []
@@ -127,10 +133,14 @@ def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
                 rough["~ load: an estimate, since others were on the card"] = None
             elif column.figure == "peak" and not row.usage.exact and row.usage.peak:
                 rough["~ memory: sampled or bounded, so a brief peak may be missed"] = None
+        if is_partial(row.usage):
+            rough[f"the figures of a span with gaps cover {PARTIAL}"] = None
         if row.usage.attribution in _ATTRIBUTIONS:
             attributions[f"attribution {_ATTRIBUTIONS[row.usage.attribution]}"] = None
+    order = [column.heading for column in columns]
     reasons = [
-        f"{UNKNOWN} {', '.join(headings)}: {printable(reason)}" for reason, headings in unknown.items()
+        f"{UNKNOWN} {', '.join(sorted(headings, key=order.index))}: {printable(reason)}"
+        for reason, headings in unknown.items()
     ]
     return [*rough, *reasons, *attributions]
 

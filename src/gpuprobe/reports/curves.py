@@ -123,13 +123,11 @@ def curves(report: Report, width: float | None = None, summary: Summary = mean) 
     thinners = {uuid: _Thinner(report.extent[0], width, summary) for uuid in report.cards}
     for reading in readings(report):
         if isinstance(reading, Memory):
-            if reading.uuid in thinners:
-                thinners[reading.uuid].add_memory(reading)
+            thinners[reading.uuid].add_memory(reading)
         else:
             time = reading.time
             for loads in reading.cards:
-                if thinner := thinners.get(loads[0]):
-                    thinner.add_loads(time, loads)
+                thinners[loads[0]].add_loads(time, loads)
     for thinner in thinners.values():
         thinner.finish(report.extent[1])
     return [Curves(report.cards[uuid], each.memory, each.work) for uuid, each in thinners.items()]

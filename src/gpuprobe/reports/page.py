@@ -136,6 +136,7 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
     tiles = [("time", format_duration(report.duration), ", ".join(cells.counted(*n) for n in counts if n[0]))]
     for heading, remark in remarks.items():
         column = by_heading[heading]
+        remark = cells.PARTIAL if cells.is_partial(usage) else remark
         tiles.append((heading, column.text(usage), printable(column.why_unknown(usage) or remark)))
     return tiles
 

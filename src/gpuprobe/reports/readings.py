@@ -6,7 +6,7 @@ and is ours if it is any source's. A card is unknown only while no source has a 
 
 import heapq
 import math
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -16,6 +16,7 @@ from gpuprobe.recording import Event, Gap, Held, Recording, Sample, Source, Tick
 from gpuprobe.reports.report import Report
 
 NOT_RECORDING = "nothing was recording"
+_NO_SIZES = "the driver gives neither the card's memory nor ours"
 _HOLD_LAG = 1.0
 """A hold is announced after the samples that show it: up to this many seconds, and `_HELD_BACK` samples."""
 _HELD_BACK = 4
@@ -75,22 +76,35 @@ def _without_holds(memory: Memory, held: Mapping[Owner, int]) -> Memory:
         return memory
     parts = dict(memory.parts)
     for owner, size in held.items():
-        if size := min(size, parts.get(owner, 0)):
-            parts[owner] -= size
+        home = owner if owner in parts else UNATTRIBUTED
+        if size := min(size, parts.get(home, 0)):
+            parts[home] -= size
             parts[HOLDS] = parts.get(HOLDS, 0) + size
     return memory._replace(parts=parts)
 
 
 class _Merger:
     def __init__(self, report: Report) -> None:
-
-        self._sources = report.sources
+        self._sources, self._ticked = report.sources, 0.0
         self._owners: dict[tuple[Source, int, bool], Owner] = {}
-        self.cards: defaultdict[str, _Card] = defaultdict(_Card)
+        self.cards = {uuid: _Card() for uuid in report.cards}
+        runs = {row.name: row.usage.devices for row in report.table.of_kind("run")}
+        self._unplaced = {
+            (source, uuid)
+            for source, label in report.labels.items()
+            for uuid, figures in runs.get(label, {}).items()
+            if not source.ours and figures.attribution in ("device", "allocator")
+        }
+        """Where a source was on a card under a PID that it never learnt, so that any row may be ours."""
 
     def _owner(self, seer: Source, pid: int, ours: bool) -> Owner:
-        peers = (each for each in self._sources if each.host == seer.host and each is not seer)
-        family = seer if ours else next((each for each in peers if pid in each.ours), None)
+        """The same whichever source saw it: a process that records itself goes by its own label."""
+        families = [
+            source
+            for source in self._sources
+            if (ours if source is seer else source.host == seer.host and pid in source.ours)
+        ]
+        family = max(families, key=lambda source: pid == (source.matched or source.pid), default=None)
         root = family is not None and pid == (family.matched or family.pid)
         name = (family or seer).names.get(pid)
         if family and root and family.label:
@@ -114,8 +128,9 @@ class _Merger:
         card.watchers.setdefault(source, None)
         parts: dict[Owner, int] = {}
         used = ours = 0
-        sized = sample.processes is not None
-        for pid, size in (sample.processes or {}).items():
+        rows = None if (source, sample.uuid) in self._unplaced else sample.processes
+        sized = rows is not None
+        for pid, size in (rows or {}).items():
             if size is None:
                 sized = False
                 continue
@@ -128,6 +143,8 @@ class _Merger:
         if rest:
             parts[UNLISTED if sized else UNATTRIBUTED] = rest
         memory = Memory(max(time, card.time), sample.uuid, parts, used + rest, ours if sized else None)
+        if not sized and sample.used is None:
+            memory = Memory(memory.time, sample.uuid, {}, reason=_NO_SIZES)
         return self._push(card, memory)
 
     def hold(self, time: float, held: Held) -> Iterator[Memory]:
@@ -152,6 +169,8 @@ class _Merger:
         changed: list[Loads] = []
         for loads in tick.cards:
             uuid, load, ours, power = loads
+            if uuid not in self.cards:
+                continue
             watchers = self.cards[uuid].watchers
             watchers[tick.source] = ours
             if len(watchers) == 1 or load is None:
@@ -159,16 +178,23 @@ class _Merger:
             else:
                 known = min(load, sum(filter(None, watchers.values())))
                 changed.append((uuid, load, known if known or None not in watchers.values() else None, power))
-        return Activity(time, changed)
+        self._ticked = max(self._ticked, time)
+        return Activity(self._ticked, changed)
 
     def gap(self, time: float, gap: Gap) -> Iterator[Memory | Activity]:
-        for uuid in list(self.cards) if gap.uuid is None else [gap.uuid]:
-            card = self.cards[uuid]
-            watched = gap.source in card.watchers or not card.recent
+        """A stall is noticed, and written, a while after its `time`."""
+        for uuid, card in self.cards.items():
+            if gap.uuid not in (None, uuid):
+                continue
+            watched = gap.source in card.watchers or (not card.recent and gap.uuid == uuid)
             card.watchers.pop(gap.source, None)
             if watched and not card.watchers:
+                while len(card.recent) > 1 and card.recent[-1][0].time > time:
+                    card.recent.pop()
+                    card.time = card.recent[-1][0].time
+                self._ticked = max(self._ticked, time)
                 yield from self._push(card, Memory(max(time, card.time), uuid, {}, reason=gap.reason))
-                yield Activity(time, [(uuid, None, None, None)])
+                yield Activity(self._ticked, [(uuid, None, None, None)])
 
 
 def _events(report: Report, recording: Recording) -> Iterator[tuple[float, Event]]:
@@ -197,19 +223,15 @@ def _events(report: Report, recording: Recording) -> Iterator[tuple[float, Event
 
 def readings(report: Report) -> Iterator[Memory | Activity]:
     """Each card's memory is in order of time, and ends with a gap. So does its activity."""
-    merger, ticked = _Merger(report), 0.0
+    merger = _Merger(report)
     streams = [_events(report, recording) for recording in report.recordings]
     for time, event in heapq.merge(*streams, key=itemgetter(0)):
         if isinstance(event, Tick):
             if event.cards:
-                ticked = max(ticked, time)
-                yield merger.tick(ticked, event)
-        elif isinstance(event, Sample):
-            yield from merger.sample(time, event)
-        elif isinstance(event, Held):
-            yield from merger.hold(time, event)
-        else:
-            ticked = max(ticked, time)
-            yield from merger.gap(ticked, event)
+                yield merger.tick(time, event)
+        elif isinstance(event, Gap):
+            yield from merger.gap(time, event)
+        elif event.uuid in merger.cards:
+            yield from merger.sample(time, event) if isinstance(event, Sample) else merger.hold(time, event)
     for card in merger.cards.values():
         yield from (_without_holds(*reading) for reading in card.recent)

@@ -11,7 +11,7 @@ from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_i
 from gpuprobe.reports.readings import HOLDS, NOT_RECORDING
 from gpuprobe.reports.report import Recordings, Report
 from gpuprobe.text import printable
-from gpuprobe.units import format_duration, format_size
+from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 _BLOCKS, _ASCII = "▁▂▃▄▅▆▇█", ".:-=+*#@"
 _ZERO, _GAP = "_", "?"
@@ -34,11 +34,11 @@ def _table(report: Report, top: int) -> Iterator[str]:
     yield from aligned(
         [heading, *([*(each.text(row.usage) for each in shown), cells.title(row)] for row in rows)]
     )
-    yield from (f"{line}; --top 0 shows all" for line in omissions)
+    yield from (f"{line}; `gpuprobe report --top 0` shows all" for line in omissions)
     yield from cells.footnotes(rows, shown)
     if findings := [(row, finding) for row in rows for finding in row.findings]:
         yield ""
-        yield from (printable(f"{found.kind}: {row.name}: {found.message}") for row, found in findings)
+        yield from (printable(f"{row.name}: {found.message}") for row, found in findings)
 
 
 def _bars(values: Sequence[float | None], top: float, height: int, blocks: str) -> Iterator[str]:
@@ -73,7 +73,11 @@ def _memory(card: Curves, extent: tuple[float, float], width: int) -> dict[str, 
 
 def _strip(label: str, bars: Iterable[str], most: str) -> Iterator[str]:
     for line, text in enumerate(bars):
-        yield f"{'':{_LABEL}} {text}" if line else f"{label:>{_LABEL}} {text} max {most}"
+        yield (
+            f"{'':{_LABEL}} {text}"
+            if line
+            else f"{label:>{_LABEL}} {text} {'max ' * (most != UNKNOWN)}{most}"
+        )
 
 
 def _plot(report: Report, every_card: Sequence[Curves], width: int, blocks: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 
 const MAX_LANES = 4;
 const CROWD_PIXELS = 4;
+const BAND_HUES = [185, 220, 150, 275, 45, 100, 310];
 const PLOT_CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const tooltip = document.getElementById("tooltip");
 
@@ -32,23 +33,28 @@ function rowLines(row) {
   ];
 }
 
-/** A lane's bands in view. Neighbours too narrow to tell apart become one crowd, unless something is amiss. */
-function crowded(lane, { view: [from, to], chosen }, pixel) {
-  const shown = [];
-  let crowd = null;
-  for (const band of lane) {
-    if (band.end < from || band.start > to) continue;
-    const narrow = band.end - band.start < CROWD_PIXELS * pixel && !band.row.bad && band.row !== chosen;
-    if (narrow && crowd && band.start - crowd.end < CROWD_PIXELS * pixel) {
-      crowd.end = band.end;
-      crowd.count += 1;
-      crowd.mixed ||= band.row !== crowd.row;
-    } else {
-      shown.push({ ...band, count: 1 });
-      crowd = narrow ? shown.at(-1) : null;
-    }
+/** Bands, each joined to the one before it if they are close and `belong` together. */
+function joined(bands, pixel, belong) {
+  const result = [];
+  for (const band of bands) {
+    const last = result.at(-1);
+    if (last && band.start - last.end < CROWD_PIXELS * pixel && belong(last, band)) {
+      last.mixed ||= band.row !== last.row;
+      last.count += band.count;
+      last.end = band.end;
+      last.narrow &&= band.narrow;
+    } else result.push({ ...band });
   }
-  return shown;
+  return result;
+}
+
+/** A lane's bands in view. Those too narrow to tell apart become one, but for the chosen and the faulty. */
+function crowded(lane, { view: [from, to], chosen }, pixel) {
+  const measured = (band) => ({ count: 1, ...band, narrow: band.end - band.start < CROWD_PIXELS * pixel });
+  const plain = (band) => band.narrow && !band.row.bad && band.row !== chosen;
+  const inView = lane.filter((band) => band.end >= from && band.start <= to).map(measured);
+  const repeats = joined(inView, pixel, (a, b) => a.row === b.row && a.narrow && b.narrow);
+  return joined(repeats.map(measured), pixel, (a, b) => plain(a) && plain(b));
 }
 
 class Panel {
@@ -121,7 +127,7 @@ class Panel {
     node.classList.toggle("crowd", Boolean(mixed));
     node.classList.toggle("bad", row.bad && row.kind !== "stage");
     node.classList.toggle("chosen", !mixed && row === this.state.chosen);
-    node.style.cssText = `left:${left}px;width:${width}px;--hue:${190 + ((row.place * 47) % 130)}`;
+    node.style.cssText = `left:${left}px;width:${width}px;--hue:${BAND_HUES[row.place % BAND_HUES.length]}`;
     node.onmousemove = (event) => showTooltip(event, mixed ? [`${many}: click to zoom in`] : rowLines(row));
     node.onclick = (event) => {
       const [time, reach] = [this.timeAt(event), Math.min(end - start, (to - from) / 10) / 2];

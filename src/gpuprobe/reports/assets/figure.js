@@ -2,7 +2,7 @@
 "use strict";
 
 const MARGIN = { l: 66, r: 12, t: 6, b: 22 };
-const GRAIN_PIXELS = 2;
+const GRAIN_PIXELS = 1.2;
 const LAYER_COLOURS = {
   ours: ["#3b76d9", "#7a5ad6", "#22a3c4", "#d467b0", "#1f4796", "#8fb4f2", "#b79bec", "#0f6f86", "#6c7fb8"],
   hold: ["#e3a32b"],
@@ -136,7 +136,7 @@ function cardFigure(card, { view, fit, chosen }, width, compact) {
   const note = (text, place) => ({ text, showarrow: false, font: { color: faint }, ...place });
   const annotations = gaps.flatMap(([stretches, height, yref, text]) =>
     stretches
-      .filter(({ start, end }) => end - start > grain * 55)
+      .filter(({ start, end }) => end - start > grain * 95)
       .map(({ start, end }) => note(text, { x: (start + end) / 2, y: height / 2, yref, bgcolor: themeColour("--panel") })),
   );
   for (const [text, yref] of [["load", "y2 domain"], ["power", "y3 domain"]]) {
