@@ -182,3 +182,17 @@ def test_off_linux_it_says_what_it_lacks(machine):
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, "needs Linux" in result.stderr) == (1, True)
+
+
+def test_status_redraws_on_a_terminal_and_restores_the_cursor(machine, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    terminal, device = pty.openpty()
+    with started("status", "--watch", stdout=device) as process:
+        read_until(terminal, "simulated")
+        machine.neighbour("1GiB")
+        read_until(terminal, "1.50")
+        process.send_signal(signal.SIGINT)
+        read_until(terminal, "\x1b[?25h")
+        assert process.wait() == 0
+    os.close(terminal)
+    os.close(device)

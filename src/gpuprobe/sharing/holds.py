@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import TracebackType
 
 from gpuprobe import driver
@@ -20,10 +20,11 @@ from gpuprobe.sharing.filters import Filters, parse_number
 from gpuprobe.sharing.placement import Outlook
 from gpuprobe.sharing.survey import read_cards, survey, unread
 from gpuprobe.sharing.views import card_label
-from gpuprobe.units import format_size, parse_duration, parse_size
+from gpuprobe.units import GIB, format_size, parse_duration, parse_size
 
 _UNATTAINABLE = 2 * PAGE
 """The driver never hands out the last of a card's free memory."""
+_LARGEST_CONTEXT = GIB
 _RETRY = 0.1
 _EVERYTHING = 2**60
 
@@ -42,6 +43,24 @@ class _Load:
         self._going = False
         self._thread.join()
         atexit.unregister(self.stop)
+
+
+@dataclass(frozen=True)
+class _Patience:
+    deadline: float
+    on_wait: OnWait | None
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    def pause(self, request: Request, cause: str) -> None:
+        """Before another try. Raises NoFreeGPU if there is no time for one."""
+        if not self.left:
+            raise NoFreeGPU(f"could not get {request}: {cause}; {request.advice}")
+        if self.on_wait:
+            self.on_wait(f"{request}: {cause}")
+        time.sleep(min(_RETRY, self.left))
 
 
 class Hold:
@@ -179,57 +198,64 @@ class Hold:
                 driver.cuda().retain(self._ordinal)
             self._has_context = True
 
-    def _request(self, size: int, whole: bool = False) -> Request:
-        want = replace(self._entry, size=size, whole=whole, held=0)
-        request = Request(want, Filters(allow_unknown=not whole), self._read)
-        if whole and self._read()[0].index < 0:
+    def _request(self, size: int) -> Request:
+        return Request(replace(self._entry, size=size, held=0), Filters(allow_unknown=True), self._read)
+
+    def _solitary_request(self, size: int) -> Request:
+        """For the card with no other job on it."""
+        self._read()
+        if not self._monitored:
             raise DriverError(
                 "NVML does not work, so other jobs on the card cannot be ruled out; "
                 "hold a size, or use `leave` with `force`"
             )
-        if whole:
-            advice = (
-                "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or `wait`"
-            )
-            return replace(request, advice=advice)
-        return request
+        advice = "`leave` can crash other jobs, so beside them it needs `force`; or hold a size, or `wait`"
+        return Request(
+            replace(self._entry, size=size, held=0, whole=True), Filters(), self._read, advice=advice
+        )
 
-    def _acquire(self, size: int | None, wait: float, force: bool, on_wait: OnWait | None) -> None:
-        """Wait off the card where possible. Nothing says how large a context is, so a first try finds out."""
-        deadline, needed = time.monotonic() + wait, size or self._leave or 0
-        gathering, cuda = force and (size is None or wait > 0), driver.cuda()
+    def _attempt(self, size: int | None, gathering: bool) -> tuple[bool, int | None]:
+        """Whether the hold is now complete, and what was free beside the context if that fitted."""
+        try:
+            self._enter()
+        except OutOfMemory:
+            return False, None
+        free = driver.cuda().free_memory(self._ordinal)
+        if size is None:
+            self._take(_EVERYTHING)
+            return gathering or free >= (self._leave or 0), free
+        self._take(size - self.size, least=PAGE if gathering else max(size, PAGE))
+        return self.size == size, free
+
+    def _acquire_whole(self, size: int | None, patience: _Patience) -> None:
+        """Wait off the card. Nothing says how large a context is, so a first try finds out."""
+        needed = asked = size or self._leave or 0
         while True:
-            request = self._request(needed, whole=size is None and not force)
-            if needed > (size or self._leave or 0):
-                request = replace(request, remark=" (counting a CUDA context)")
-            if gathering and (decision := request.decide({})).outlook(1) is Outlook.NEVER:
-                raise request.refusal(decision)
-            left = max(0.0, deadline - time.monotonic())
-            (self.device,) = admit(self._request(0) if gathering else request, self._ticket, left, on_wait)
-            problem = "is short of free memory"
-            try:
-                self._enter()
-            except OutOfMemory:
-                problem = "has no room for a CUDA context"
+            request = self._solitary_request(needed) if size is None else self._request(needed)
+            request = replace(request, remark=" (counting a CUDA context)" * (needed > asked))
+            (self.device,) = admit(request, self._ticket, patience.left, patience.on_wait)
+            complete, free = self._attempt(size, gathering=False)
+            if complete:
+                return
+            self.release()
+            context = 0 if free is None or self.device.free is None else max(0, self.device.free - free)
+            learnt = asked + min(context, _LARGEST_CONTEXT) + _UNATTAINABLE
+            if learnt > needed:
+                needed = learnt
             else:
-                free = cuda.free_memory(self._ordinal)
-                missing = _EVERYTHING if size is None else size - self.size
-                self._take(missing, PAGE if gathering or not size else size)
-                if self.size == size or (size is None and (force or free >= (self._leave or 0))):
-                    return
-                if self.device.free is not None and not gathering:
-                    overhead = min(max(0, self.device.free - free), 16 * driver.SCRATCH)
-                    needed = (size or self._leave or 0) + overhead + _UNATTAINABLE
-            if not gathering:
-                self.release()
-            if needed > (request.want.size or 0):
-                continue
-            what = f"{request}: {card_label(self.device)} {problem}"
-            if time.monotonic() >= deadline:
-                raise NoFreeGPU(f"could not get {what}; {request.advice}")
-            if on_wait:
-                on_wait(what)
-            time.sleep(_RETRY)
+                patience.pause(
+                    request, f"{card_label(self.device)} has too little free beside a CUDA context"
+                )
+
+    def _acquire_in_pieces(self, size: int | None, patience: _Patience) -> None:
+        request = self._request(size or self._leave or 0)
+        if (decision := request.decide({})).outlook(1) is Outlook.NEVER:
+            raise request.refusal(decision)
+        while True:
+            (self.device,) = admit(self._request(0), self._ticket, patience.left, patience.on_wait)
+            if self._attempt(size, gathering=True)[0]:
+                return
+            patience.pause(request, f"{format_size(self.size)} gathered on {card_label(self.device)}")
 
 
 def hold(
@@ -272,8 +298,9 @@ def hold(
         )
     release_caches()
     new = Hold(ordinal, uuids[ordinal], spared, percent, label)
+    acquire = new._acquire_in_pieces if force and (amount is None or seconds) else new._acquire_whole
     try:
-        new._acquire(amount, seconds, force, on_wait)
+        acquire(amount, _Patience(time.monotonic() + seconds, on_wait))
     except BaseException:
         new.release()
         raise
