@@ -20,8 +20,9 @@ GIB = 2**30
 PRELUDE = """\
 import json, os, subprocess, sys, time
 import gpuprobe
+MIB, GIB = 2**20, 2**30
 def show(value):
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value, default=lambda figures: __import__("dataclasses").asdict(figures)), flush=True)
 """
 
 

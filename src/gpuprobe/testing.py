@@ -7,7 +7,7 @@ from types import TracebackType
 
 from gpuprobe import driver
 from gpuprobe.errors import InvalidValue
-from gpuprobe.recording import inner_edge
+from gpuprobe.recording import KNOWN_BLOCKS, inner_edge
 from gpuprobe.units import parse_duration, parse_size
 
 _retained: set[tuple[driver.Cuda, int]] = set()
@@ -26,6 +26,7 @@ def _context(device: int | str) -> int:
 
 def _free(pid: int, cuda: driver.Cuda, ordinal: int, pointer: int) -> None:
     if pointer and os.getpid() == pid:
+        KNOWN_BLOCKS.pop(pointer, None)
         cuda.free(ordinal, pointer)
 
 
@@ -36,6 +37,8 @@ class Block:
         cuda = driver.cuda()
         self.size, self.ordinal = size, ordinal
         self.pointer = cuda.allocate(ordinal, size) if size else 0
+        if size:
+            KNOWN_BLOCKS[self.pointer] = cuda.uuids()[ordinal], size // driver.PAGE * driver.PAGE
         self._finalizer = weakref.finalize(self, _free, os.getpid(), cuda, ordinal, self.pointer)
         self._finalizer.atexit = False
 

@@ -10,7 +10,7 @@ MIB = 2**20
 GIB = 2**30
 UNKNOWN = "n/a"
 
-_NUMBER = r"(\d{1,20}\.?\d*|\.\d+)"
+_NUMBER = r"(\d{1,20}(?:\.\d*)?|\.\d+)"
 _SIZE_UNITS = {"b": 1, "byte": 1, "bytes": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -32,7 +32,7 @@ _TIME_UNITS = {
 def _tidy(text: str, what: str) -> str:
     if "," in text:
         raise InvalidValue(
-            f"the comma in {text!r} could mark decimals or thousands; write the {what} with a point or without"
+            f"the comma in {text!r} could mark decimals or thousands; write the {what} without it"
         )
     return text.strip().strip("\"'").strip().lower()
 

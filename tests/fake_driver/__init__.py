@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 HOST_PID_OFFSET = 5_000_000
 
 QUIRKS = {
-    "host_pids": "PIDs are those of another namespace, as in a container on an old driver",
+    "host_pids": "PIDs are those of another namespace, as in an old container; a number is their offset",
     "hidden_neighbours": "`machine.neighbour`s are not listed, and their load goes to a listed process",
     "no_process_memory": "listed processes have no size, as under WSL",
     "failing_list": "process lists give an unknown error",

@@ -77,7 +77,8 @@ def listed(pid):
 
 
 def shown(pid):
-    return pid + HOST_PID_OFFSET if quirk("host_pids") else pid
+    offset = int(quirk("host_pids") or 0)
+    return pid + (HOST_PID_OFFSET if offset == 1 else offset)
 
 
 def put_rows(count_at, rows_at, layout, rows):

@@ -46,6 +46,8 @@ class Device:
         return self
 
     def __exit__(self, *error):
+        if self._before != self.id:
+            _pool_of(self._before).start()  # as cudaSetDevice does, since CUDA 12
         _thread.device = self._before
 
 
@@ -80,7 +82,7 @@ class MemoryPool:
 
 
 get_default_memory_pool = functools.cache(MemoryPool)
-runtime = SimpleNamespace(getDeviceCount=lambda: len(driver.cuda().uuids()))
+runtime = SimpleNamespace(getDevice=lambda: _thread.device, getDeviceCount=lambda: len(driver.cuda().uuids()))
 cuda = SimpleNamespace(MemoryHook=MemoryHook, Device=Device, runtime=runtime)
 
 

@@ -15,7 +15,7 @@ from gpuprobe.units import MIB
 _TIMEOUT = 20.0
 _STEADY_TRIES = 3
 _CONTEXT_OVERHEAD = 12 * MIB
-"""Each context costs the card about 9 MiB that are charged to no process."""
+"""A context costs the card about 9 MiB that are charged to no process, and each further one may too."""
 T = TypeVar("T")
 _left_behind: dict[threading.Thread, float] = {}
 

@@ -17,6 +17,11 @@ class PoolReading(NamedTuple):
         """The next reading, if nothing happens."""
         return PoolReading(self.used, self.used, self.reserved, self.reserved)
 
+    def then(self, later: "PoolReading") -> "PoolReading":
+        """Two readings in a row, as one."""
+        peak, reserved_peak = max(self.peak, later.peak), max(self.reserved_peak, later.reserved_peak)
+        return PoolReading(later.used, peak, later.reserved, reserved_peak, self.exact and later.exact)
+
 
 class Pool(Protocol):
     def attach(self, edge: Callable[[], None]) -> bool:

@@ -8,6 +8,7 @@ from gpuprobe.pools.base import Pool, PoolReading
 from gpuprobe.pools.cupy import CupyPool
 from gpuprobe.pools.jax import JaxPool
 from gpuprobe.pools.torch import TorchPool
+from gpuprobe.signals import interrupts
 
 _EMPTY = PoolReading()
 
@@ -24,6 +25,10 @@ class Pools:
         self.on_release()
 
     def _drop(self, pool: Pool, error: Exception) -> None:
+        if interrupts(error):
+            raise error
+        if pool not in self._pools:
+            return
         self._pools = [other for other in self._pools if other is not pool]
         logging.getLogger("gpuprobe").warning(
             "gpuprobe: %s failed (%r); its memory now counts as the driver sees it",

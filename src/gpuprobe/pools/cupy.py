@@ -3,11 +3,12 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
 from typing import Any
 
 from gpuprobe import driver
 from gpuprobe.pools.base import PoolReading
+from gpuprobe.signals import interrupts
 
 
 class CupyPool:
@@ -16,21 +17,30 @@ class CupyPool:
         self._thread = threading.local()
         self._peaks: dict[int, tuple[int, int]] = {}
         self._reserved: dict[int, int] = {}
+        self._hook_error: Exception | None = None
 
     def attach(self, edge: Callable[[], None]) -> bool:
         if self._cupy is None:
-            if not hasattr(sys.modules.get("cupy"), "get_default_memory_pool"):
-                return False
-            self._cupy = sys.modules["cupy"]
+            cupy = sys.modules.get("cupy")
+            if not isinstance(cupy, ModuleType) or "get_default_memory_pool" not in vars(cupy):
+                return False  # absent, a mock, or half imported
+            self._cupy = cupy
+        if self._hook_error:
+            raise self._hook_error
         if not hasattr(self._thread, "hook"):  # CuPy's hooks apply to the thread that enters them
-
-            def allocated(hook: object, *, device_id: int, **details: object) -> None:
-                self._peaks[device_id] = self._highs(device_id, *self._sizes())
-
-            members = {"name": "gpuprobe", "malloc_postprocess": allocated}
+            members = {"name": "gpuprobe", "malloc_postprocess": self._allocated}
             self._thread.hook = type("PeakHook", (self._cupy.cuda.MemoryHook,), members)()
             self._thread.hook.__enter__()
         return True
+
+    def _allocated(self, **details: int) -> None:
+        """Runs inside the user's allocation, so a failure is kept for the next edge."""
+        try:
+            self._peaks[details["device_id"]] = self._highs(details["device_id"], *self._sizes())
+        except Exception as error:
+            if interrupts(error):
+                raise
+            self._hook_error = error
 
     def _sizes(self) -> tuple[int, int]:
         pool = self._cupy.get_default_memory_pool()
@@ -40,17 +50,22 @@ class CupyPool:
         peak, reserved_peak = self._peaks.get(device, (0, 0))
         return max(peak, used), max(reserved_peak, reserved)
 
-    def _on(self, ordinal: int) -> AbstractContextManager[object]:
-        return self._cupy.cuda.Device(ordinal) if len(driver.cuda().uuids()) > 1 else nullcontext()
+    def _reachable(self, ordinals: Iterable[int]) -> list[int]:
+        """Leaving a `Device` block sets the earlier device again, which would give that one a context.
+
+        So would the user's own blocks: while the current device has none, this thread has not used CuPy.
+        """
+        ordinals = list(ordinals)
+        return ordinals if self._cupy.cuda.runtime.getDevice() in ordinals else []
 
     def capturing(self) -> bool:
         return False
 
     def read(self, ordinals: Iterable[int]) -> dict[int, PoolReading]:
-        return {ordinal: self._read(ordinal) for ordinal in ordinals}
+        return {ordinal: self._read(ordinal) for ordinal in self._reachable(ordinals)}
 
     def _read(self, device: int) -> PoolReading:
-        with self._on(device):
+        with self._cupy.cuda.Device(device):
             used, reserved = self._sizes()
         # Growth that no hook saw came from another thread, or before the hook. A pool grows only on need.
         unseen = reserved - max(self._reserved.get(device, 0), self._peaks.get(device, (0, 0))[1])
@@ -59,6 +74,6 @@ class CupyPool:
         return PoolReading(used, peak, reserved, reserved_peak, exact=unseen <= 0)
 
     def release_cache(self) -> None:
-        for ordinal in driver.cuda().contexts():
-            with self._on(ordinal):
+        for ordinal in self._reachable(driver.cuda().contexts()):
+            with self._cupy.cuda.Device(ordinal):
                 self._cupy.get_default_memory_pool().free_all_blocks()

@@ -14,7 +14,7 @@ class JaxPool:
     def attach(self, edge: Callable[[], None]) -> bool:
         # Asking JAX for its devices before it has started would create a context.
         started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None)
-        return bool(started and started())
+        return bool(started and started() is True)
 
     def capturing(self) -> bool:
         return False

@@ -7,6 +7,8 @@ so that each side keeps, across the other's resets, the highs that it has yet to
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from gpuprobe.pools.base import PoolReading
@@ -43,12 +45,15 @@ class TorchPool:
     def attach(self, edge: Callable[[], None]) -> bool:
         if self._torch is None:
             torch = sys.modules.get("torch")
-            started = getattr(getattr(torch, "cuda", None), "is_initialized", None)
-            if torch is None or started is None or not hasattr(getattr(torch, "_C", None), STATS[0]):
-                return False  # absent, half imported, or a CPU build
+            if not isinstance(torch, ModuleType) or not hasattr(vars(torch).get("_C"), STATS[0]):
+                return False  # absent, a mock, or a CPU build
+            if not hasattr(vars(torch).get("cuda"), "is_current_stream_capturing"):
+                return False  # half imported
+            # Bound now, so that a test which patches them later misleads only itself.
             self._stats, self._reset = getattr(torch._C, STATS[0]), getattr(torch._C, RESETS[0])
-            self._torch, self._started, self._edge = torch, started, edge
-            self._missed_the_start = started()
+            self._started, self._capturing = torch.cuda.is_initialized, torch.cuda.is_current_stream_capturing
+            self._torch, self._edge = torch, edge
+            self._missed_the_start = self._started()
             for names, wrapper in (
                 (STATS, self._user_reads),
                 (RESETS, self._user_resets),
@@ -72,7 +77,8 @@ class TorchPool:
 
     def _user_resets(self, original: Callable[[int], Any], device: int) -> Any:
         if self._started():
-            self._our_peaks[device] = self._highs_so_far(device, self._stats(device))
+            with suppress(RuntimeError):  # a custom allocator keeps no statistics
+                self._our_peaks[device] = self._highs_so_far(device, self._stats(device))
         result = original(device)
         self._users_peaks.pop(device, None)
         return result
@@ -89,8 +95,7 @@ class TorchPool:
         return max(used, saved_used), max(reserved, saved_reserved)
 
     def capturing(self) -> bool:
-        check = getattr(self._torch.cuda, "is_current_stream_capturing", None)
-        return bool(check and check())
+        return bool(self._capturing())
 
     def read(self, ordinals: Iterable[int]) -> dict[int, PoolReading]:
         readings = {ordinal: self._read(ordinal) for ordinal in ordinals}

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from gpuprobe import driver
+
 if TYPE_CHECKING:
     import psutil
 
@@ -48,6 +50,12 @@ def _read(pid: int, name: str) -> bytes:
         return b""
 
 
+def _may_be_on_a_card(pid: int) -> bool:
+    """False for a process that has not loaded the driver: it only shares a number with the host's."""
+    maps = _read(pid, "maps")
+    return not maps or b"libcuda" in maps or b"nvidia" in maps
+
+
 class Family:
     """A root process and its descendants. An `attached` root is not the caller, so it counts as a child."""
 
@@ -59,7 +67,7 @@ class Family:
         self.own: int | None = None if attached else root
         self.matched = False
         self.peers: Collection[int] = ()
-        self._pids_are_local = False
+        self._pids_are_local = driver.simulated()
         self._seen: set[psutil.Process] = set()
         self.roles: dict[int, Role] = {}
 
@@ -67,6 +75,13 @@ class Family:
         peers = {pid for peer in self.peers for pid in (peer, *descendants(peer))}
         members = [pid for pid in descendants(self._root) if pid != os.getpid() and pid not in peers]
         return [self._root, *members] if self.attached else members
+
+    def has_children(self) -> bool:
+        return bool(self._members()) or any(process.is_running() for process in self._seen)
+
+    def set_peers(self, peers: Collection[int]) -> None:
+        self.peers = peers
+        self.roles = {pid: role for pid, role in self.roles.items() if role not in ("child", "other")}
 
     def look_around(self) -> None:
         """Remember today's descendants, for one that is orphaned later and carries no mark."""
@@ -84,7 +99,11 @@ class Family:
         if pid == self.own:
             self._pids_are_local = not self.matched
             return "own"
-        if not self.matched and self._psutil.pid_exists(pid):
+        if (
+            not self.matched
+            and self._psutil.pid_exists(pid)
+            and (self._pids_are_local or _may_be_on_a_card(pid))
+        ):
             if not self._descends(pid):
                 return "other"
             self._pids_are_local = True

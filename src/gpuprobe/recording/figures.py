@@ -80,70 +80,74 @@ def weaker(first: Attribution | None, second: Attribution | None) -> Attribution
     return first if first == second else max(first, second, key=_BEST_FIRST.index)
 
 
-def _largest(*values: N | None) -> N | None:
-    return max((value for value in values if value is not None), default=None)
+def _largest(values: Iterable[N | None]) -> N | None:
+    return max([value for value in values if value is not None], default=None)
 
 
-def _sum(first: N | None, second: N | None) -> N | None:
-    return None if first is None or second is None else first + second
+def _weighted(pairs: Iterable[tuple[float | None, float]]) -> float | None:
+    known = [(value, weight) for value, weight in pairs if value is not None and weight]
+    return sum(value * weight for value, weight in known) / sum(w for _, w in known) if known else None
 
 
-def _weighted(*pairs: tuple[float | None, float]) -> float | None:
-    known = [(value, weight) for value, weight in pairs if value is not None]
-    whole = sum(weight for _, weight in known)
-    return sum(value * weight for value, weight in known) / whole if whole else None
+def _kept_order(figures: Figures) -> tuple[bool, bool, int]:
+    """Highest for the one that kept most or, if none kept any, gave most back."""
+    return figures.kept is not None, (figures.kept or 0) > 0, abs(figures.kept or 0)
 
 
-def _larger_change(first: Figures, second: Figures) -> Figures:
-    """The one that kept more or, if neither kept any, gave more back."""
+def _merged(parts: Sequence[Figures], load: float | None) -> dict[str, Any]:
+    """The fields that every way of combining works out alike."""
+    keeper = max(parts, key=_kept_order)
+    return {
+        "peak": _largest([part.peak for part in parts]),
+        "added": _largest([part.added for part in parts]),
+        "kept": keeper.kept,
+        "footprint": _largest([part.footprint for part in parts]),
+        "load": load,
+        "others": _largest([part.others for part in parts]),
+        "shared": max([part.shared for part in parts], key=(False, None, True).index),
+        "exact": all(part.exact for part in parts),
+        "attribution": max([part.attribution for part in parts], key=_BEST_FIRST.index),
+        "added_parts": max(parts, key=lambda part: part.added or 0).added_parts,
+        "kept_parts": keeper.kept_parts,
+        "new_context": any(part.new_context for part in parts),
+        "reason": _first([part.reason for part in parts]),
+        "load_reason": _first([part.load_reason for part in parts]) if load is None else None,
+    }
 
-    def size(figures: Figures) -> tuple[bool, bool, int]:
-        return figures.kept is not None, (figures.kept or 0) > 0, abs(figures.kept or 0)
 
-    return max(first, second, key=size)
+def _first(reasons: Iterable[str | None]) -> str | None:
+    return next(filter(None, reasons), None)
 
 
 def _repeat(first: Figures, second: Figures) -> Figures:
     """Two runs of one stage: the larger memory figures and the time-weighted load."""
-    load = _weighted((first.load, first.load_ticks), (second.load, second.load_ticks))
-    mean = _weighted((first.mean, first.duration), (second.mean, second.duration))
-    keeper = _larger_change(first, second)
+    both = first, second
+    mean = _weighted((part.mean, part.duration) for part in both)
     return Figures(
+        **_merged(both, _weighted((part.load, part.load_ticks) for part in both)),
         duration=first.duration + second.duration,
-        peak=_largest(first.peak, second.peak),
-        added=_largest(first.added, second.added),
-        kept=keeper.kept,
-        footprint=_largest(first.footprint, second.footprint),
         start=first.start,
         mean=first.mean if mean is None else round(mean),
-        load=load,
-        energy=_sum(first.energy, second.energy),
-        others=_largest(first.others, second.others),
-        shared=first.shared or second.shared,
-        exact=first.exact and second.exact,
-        attribution=weaker(first.attribution, second.attribution),
+        energy=None if first.energy is None or second.energy is None else first.energy + second.energy,
         total=first.total or second.total,
-        added_parts=(second if (second.added or 0) > (first.added or 0) else first).added_parts,
-        kept_parts=keeper.kept_parts,
-        new_context=first.new_context or second.new_context,
         load_ticks=first.load_ticks + second.load_ticks,
-        reason=first.reason or second.reason,
-        load_reason=(first.load_reason or second.load_reason) if load is None else None,
     )
+
+
+def _side_by_side(parts: Sequence[Figures]) -> dict[str, Any]:
+    return _merged(parts, _largest([part.load for part in parts])) | {
+        "duration": max(part.duration for part in parts),
+        "start": _largest([part.start for part in parts]),
+        "mean": _largest([part.mean for part in parts]),
+        "energy": _largest([part.energy for part in parts]),
+        "total": max(parts, key=lambda part: part.peak or 0).total,
+        "load_ticks": max(part.load_ticks for part in parts),
+    }
 
 
 def _beside(first: Figures, second: Figures) -> Figures:
     """Two things that ran at the same time: the larger of each figure."""
-    return replace(
-        _repeat(first, second),
-        duration=max(first.duration, second.duration),
-        start=_largest(first.start, second.start),
-        mean=_largest(first.mean, second.mean),
-        load=_largest(first.load, second.load),
-        energy=_largest(first.energy, second.energy),
-        total=(second if (second.peak or 0) > (first.peak or 0) else first).total,
-        load_ticks=max(first.load_ticks, second.load_ticks),
-    )
+    return Figures(**_side_by_side((first, second)))
 
 
 def _then(first: Figures, second: Figures) -> Figures:
@@ -174,10 +178,10 @@ def summarize(devices: Mapping[str, Figures], unknown: Figures, simulated: bool)
         or [*devices.values()]
         or [unknown]
     )
-    top = cards[0]
-    for card in cards[1:]:
-        top = _beside(top, card)
-    fields: dict[str, Any] = {**vars(top), "duration": unknown.duration}
+    fields = dict(vars(cards[0])) if len(cards) == 1 else _side_by_side(cards)
+    fields["duration"] = unknown.duration
+    # A card that cannot be read may have been the largest.
+    fields["exact"] = fields["exact"] and all(card.peak is not None for card in devices.values())
     return Usage(**fields, devices=devices, simulated=simulated)
 
 

@@ -5,7 +5,7 @@ import os
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -142,6 +142,14 @@ class Lines:
                 raise self.damaged(f"line {number} starts a second recording")
             if kind not in skip:
                 yield record
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Around work on the records, which trusts their fields."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise self.damaged(f"a record lacks a field or has a wrong one ({error!r})") from None
 
     def damaged(self, cause: str) -> RecordingError:
         return RecordingError(

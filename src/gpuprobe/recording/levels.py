@@ -4,7 +4,7 @@ At an edge, in use = the pools' in-use + outside + children, where outside = the
 process - the pools' reserved - holds - the context. Between two edges lies a piece, which has the highs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuprobe.pools import PoolReading
@@ -130,13 +130,16 @@ def step(
 
     unpooled = before.unpooled
     if answered and not driver.error:
-        unpooled = max(0, driver.own - (pool.reserved if fresh else reserved_high) - held)
+        # Out of step with the pools, the driver's figure only bounds what lies outside them.
+        most = max(0, driver.own - held - (pool.reserved if fresh else 0))
+        unpooled = most if fresh else max(driver.own - reserved_high - held, min(unpooled, most))
     sampled = 0 if holding or not answered else driver.own_max - reserved_high - most_held
     unpooled_high = max(before.unpooled, unpooled, sampled)
 
     context = before.context or (Context() if driver.own_max else None)
     if context:
-        settled = None if holding or reserved_high or not driver.own_low else driver.own_low - most_held
+        steady = not (holding or reserved_high or before.held != held)
+        settled = driver.own_low - held if steady and driver.own_low else None
         for low in (unpooled if fresh else None, settled, None if driver.own else unpooled_high):
             if low and low > 0:
                 context.size = min(context.size, low)
@@ -189,7 +192,7 @@ class Load(NamedTuple):
         if not self.ticks:
             return None, "the span is too short for the driver's 200 ms load ticks"
         if self.unseen and not self.total:
-            return None, "the driver gave every load tick to a neighbour"
+            return None, "the driver does not tell our load from that of a busy neighbour"
         return self.total / self.ticks, None
 
 
@@ -215,6 +218,7 @@ def figures(
     percent, load_reason = (None, error) if error else load.percent(end)
     others, shared = start.driver.others, start.driver.shared or piece.shared
     mean = (end.area_at(finish) - start.area_at(begin)) / duration - start.footprint if duration else 0
+    capped = end.context is not None and end.context.size == MAX_CONTEXT
     powered = not error and start.driver.power is not None and end.driver.power is not None
     return Figures(
         duration=duration,
@@ -228,7 +232,7 @@ def figures(
         energy=max(0.0, end.energy_at(finish) - start.energy_at(begin)) if powered else None,
         others=None if error or others is None or end.driver.others is None else max(others, piece.others),
         shared=None if error else shared or end.driver.shared,
-        exact=piece.exact and not pool_only and attribution != "device",
+        exact=piece.exact and not (pool_only or capped or attribution == "device"),
         attribution="allocator" if pool_only else attribution,
         total=total,
         added_parts=Parts(*(high - low for high, low in zip(highs, first, strict=True))),
@@ -238,3 +242,9 @@ def figures(
         reason=(error or "the driver does not say whose memory is whose") if pool_only else None,
         load_reason=load_reason,
     )
+
+
+def lower_bounds(seen: Figures, error: str, start_known: bool) -> Figures:
+    """What still holds of the figures of a window in which the driver failed for a time."""
+    seen = replace(seen, kept=None, kept_parts=Parts(), mean=None, energy=None, exact=False, reason=error)
+    return seen if start_known else replace(seen, added=None, added_parts=Parts(), start=None)

@@ -22,8 +22,9 @@ _LAUNCH_WAIT = 20.0
 """For Python to start, which says nothing about the driver and can be slow on a busy machine."""
 _START_WAIT = 2.0
 _ANSWER_WAIT = 1.0
-_NO_ANSWER = "the NVIDIA driver did not answer in time"
+NO_ANSWER = "the NVIDIA driver did not answer in time"
 _DIED = "the sampler process was killed"
+_GAVE_UP = "the sampler process keeps being killed"
 
 Readings = dict[str, dict[str, Any]]
 
@@ -38,8 +39,9 @@ class Link:
         """Whether the sampler has seen anything since its last reading."""
         self.late: Readings | None = None
         """An answer that came after its edge had given up."""
-        self._slow: str | None = _NO_ANSWER
+        self._slow: str | None = NO_ANSWER
         self._asking = self._contexts_matter = self._hello = False
+        self._deadline = 0.0
         self._reply: tuple[Any, ...] | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
@@ -59,6 +61,7 @@ class Link:
             "mark": None if root else family_mark(os.getpid()),
             "visible": self._cuda.uuids() if root is None and self._cuda.started() else None,
         }
+        command = driver.helper_command("gpuprobe.recording.sampler", "main")
         environment = driver.helper_environment(os.environ)
         if root:  # the job's cards need not be ours
             environment.pop("CUDA_VISIBLE_DEVICES", None)
@@ -68,7 +71,7 @@ class Link:
         self._waiting.register(self._channel, select.POLLIN)
         with theirs:
             self._process = subprocess.Popen(
-                driver.helper_command("gpuprobe.recording.sampler", "main"),
+                command,
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -79,7 +82,7 @@ class Link:
 
     def wait_until_ready(self) -> None:
         self._listen(_LAUNCH_WAIT, lambda: self._hello)
-        self._listen(_START_WAIT, lambda: self._slow is not _NO_ANSWER)
+        self._listen(_START_WAIT, lambda: self._slow is not NO_ANSWER)
 
     @property
     def died(self) -> bool:
@@ -125,27 +128,29 @@ class Link:
         elif kind == "failed":
             self.failure = message[1]
         elif kind == "unwritable":
-            self._warn(f"the recording stops here: {message[1]}")
+            self._warn(message[1])
         else:
             self._reply = message
             self.news = self.news and kind != "reading"
 
     def catch_up(self) -> str | None:
         """Take what has come in. Returns why the sampler should not be asked now, if so."""
-        while not self.failure and self._waiting.poll(0):
+        # An answer is still awaited only if its edge was interrupted, and then just for the rest of its time.
+        while not self.failure and self._waiting.poll(max(0.0, self._deadline - now()) * 1000 * self._asking):
             self._listen(0, lambda: self._reply)
             if reply := self._take_reply():
                 if reply[0] == "unmatched":
                     self.send("matched", None)
                 elif reply[0] != "rows":
                     self._asking, self.late = False, reply[1] if reply[0] == "reading" else None
-        return self.failure or (_NO_ANSWER if self._asking else self._slow)
+        return self.failure or (NO_ANSWER if self._asking else self._slow)
 
     def _take_reply(self) -> tuple[Any, ...] | None:
         reply, self._reply = self._reply, None
         return reply
 
     def _answer(self) -> tuple[Any, ...]:
+        self._deadline = now() + _ANSWER_WAIT
         self._listen(_ANSWER_WAIT, lambda: self._reply)
         return self._take_reply() or ("silence",)
 
@@ -179,7 +184,7 @@ class Link:
         self.send("list")
         reply = self._answer()
         if reply[0] != "rows":
-            raise GPUProbeError(_NO_ANSWER)
+            raise GPUProbeError(NO_ANSWER)
         rows: dict[int, int] = reply[1]
         return rows
 
@@ -208,7 +213,7 @@ class Link:
 
     def close(self, *, inherited: bool = False) -> None:
         """End the sampler. A forked child only lets go of what it `inherited`."""
-        self.failure = self.failure or "measuring has ended"
+        self.failure = _GAVE_UP if self.died else self.failure or "measuring has ended"
         if self._channel:
             self._channel.close()
         if self._process and inherited:

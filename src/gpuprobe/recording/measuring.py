@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from gpuprobe.recording.decorating import decorate
 from gpuprobe.recording.figures import Usage
@@ -13,6 +14,7 @@ from gpuprobe.text import printable
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LIVE = {"power", *(field.name for field in fields(Usage))}
 
 
 def one_line(usage: Usage) -> str:
@@ -26,19 +28,18 @@ def one_line(usage: Usage) -> str:
     )
 
 
-class LiveUsage(Usage if TYPE_CHECKING else object):  # type: ignore[misc]
-    """A span's figures, with the attributes of `Usage`. While the span runs, each is read afresh."""
+class LiveUsage(Usage):
+    """A span's figures. While the span runs, each is read afresh."""
 
     def __init__(self, span: Span) -> None:
         self._span = span
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._span.usage, name)
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(self._span.usage, name) if name in _LIVE else super().__getattribute__(name)
 
     def __reduce__(self) -> tuple[Callable[..., Usage], tuple[object, ...]]:
-        return Usage, tuple(vars(self._span.usage).values())
+        usage = self._span.usage
+        return Usage, tuple(getattr(usage, field.name) for field in fields(usage))
 
     def __repr__(self) -> str:
         return f"<GPU usage: {one_line(self._span.usage)}>"

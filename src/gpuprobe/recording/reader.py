@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,6 +32,7 @@ class RecordedSpan:
     """False if the recording ended first."""
     _timed: Timed
     _origin: float
+    _lines: Lines
 
     @property
     def kind(self) -> str:
@@ -53,7 +53,8 @@ class RecordedSpan:
 
     @cached_property
     def usage(self) -> Usage:
-        return self._timed.usage()
+        with self._lines.checked():
+            return self._timed.usage()
 
 
 class Recording:
@@ -65,7 +66,7 @@ class Recording:
         self._sources: dict[str, Source] = {}
         self.notes: dict[tuple[str, str], dict[str, Any]] = {}
         """Facts about spans, by kind and name. A test's has `outcome` and `findings`."""
-        with self._checked():
+        with self._lines.checked():
             header = self._lines.header
             self.simulated = bool(header["simulated"])
             self.started = float(header["started"])
@@ -73,13 +74,6 @@ class Recording:
             self._origin = float(header["t"])
             for record in self._lines.records(skip=(*_SAMPLER_RECORDS, "edge")):
                 self._learn(record)
-
-    @contextmanager
-    def _checked(self) -> Iterator[None]:
-        try:
-            yield
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise self._lines.damaged(f"a record lacks a field or has a wrong one ({error!r})") from None
 
     def _learn(self, record: Record) -> None:
         kind = record["type"]
@@ -110,7 +104,7 @@ class Recording:
 
     def events(self) -> Iterator[Event]:
         """Samples, ticks, holds and gaps, read as they are needed. Those of one card are in order of time."""
-        with self._checked():
+        with self._lines.checked():
             yield from events(self._lines.records(), self._sources, self._origin)
 
     def _replay(
@@ -120,10 +114,10 @@ class Recording:
             for number, timed in tallies[by].feed(edge).items():
                 source = self._sources[by]
                 done = finished or (number == _WHOLE and source.ended is not None)
-                yield RecordedSpan(source, number, done, timed, self._origin)
+                yield RecordedSpan(source, number, done, timed, self._origin, self._lines)
 
         last_errors: dict[str, str | None] = {}
-        with self._checked():
+        with self._lines.checked():
             for record in self._lines.records(skip=(*_SAMPLER_RECORDS, "process", "note")):
                 if record["type"] == "edge":
                     by = record["by"]
@@ -175,16 +169,14 @@ class Recording:
         contexts = {by: tally.contexts for by, tally in tallies.items()}
         by_name: dict[str, dict[Source, Usage]] = {}
         begun: dict[str, float] = {}
-        for span in self._replay({}, contexts) if any_stage else ():
-            if span.kind == "stage":
-                runs = by_name.setdefault(span.name, {})
-                runs[span.source] = (
-                    combine([runs[span.source], span.usage]) if span.source in runs else span.usage
-                )
-                begun.setdefault(span.name, span.windows[0][0])
-        return wholes, {
-            name: combine(by_name[name].values(), "beside") for name in sorted(begun, key=begun.__getitem__)
-        }
+        with self._lines.checked():
+            for span in self._replay({}, contexts) if any_stage else ():
+                if span.kind == "stage":
+                    runs, usage = by_name.setdefault(span.name, {}), span.usage
+                    runs[span.source] = combine([runs[span.source], usage]) if span.source in runs else usage
+                    begun.setdefault(span.name, span.windows[0][0])
+            names = sorted(begun, key=begun.__getitem__)
+            return wholes, {name: combine(by_name[name].values(), "beside") for name in names}
 
     @cached_property
     def usage(self) -> Usage:
@@ -194,7 +186,8 @@ class Recording:
             return Usage(
                 0.0, reason=_NOTHING_RECORDED, load_reason=_NOTHING_RECORDED, simulated=self.simulated
             )
-        return combine(wholes, "beside")
+        with self._lines.checked():
+            return combine(wholes, "beside")
 
     @property
     def stages(self) -> dict[str, Usage]:
@@ -213,8 +206,9 @@ class Recording:
         the `pid` None. `load_percent` is ours as a whole on our rows, and unknown on the others.
         """
         named = [span for span in self.spans if span.kind in ("stage", "test", "fixture")]
-        bands = [Band(start, end, span.name, span.source) for span in named for start, end in span.windows]
-        return timeline(self.events(), bands)
+        with self._lines.checked():
+            bands = [Band(*window, span.name, span.source) for span in named for window in span.windows]
+            return timeline(self.events(), bands)
 
     def _repr_html_(self) -> str:
         from gpuprobe.reports import notebook_html

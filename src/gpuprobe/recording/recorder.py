@@ -4,6 +4,7 @@ import math
 import os
 import socket
 import tempfile
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from types import TracebackType
@@ -13,9 +14,10 @@ from gpuprobe import driver
 from gpuprobe.errors import InvalidValue, RecordingError
 from gpuprobe.recording.decorating import decorate
 from gpuprobe.recording.family import family_mark
-from gpuprobe.recording.format import Sink, create, encode, header
+from gpuprobe.recording.format import Lines, Sink, create, encode, header
+from gpuprobe.recording.gauge import Outlet
 from gpuprobe.recording.link import INTERVAL
-from gpuprobe.recording.meter import Meter, Outlet, Span, edge, process_meter
+from gpuprobe.recording.meter import Meter, Span, edge, process_meter
 from gpuprobe.recording.reader import Recording
 from gpuprobe.units import parse_duration
 
@@ -28,6 +30,11 @@ _recorders: list["Recorder"] = []
 _looked_for_inherited = False
 
 
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
 class RecordingFile:
     """A recording that this process, and others on this machine, append to.
 
@@ -38,21 +45,33 @@ class RecordingFile:
         self.path = None if path is None else os.path.abspath(os.path.expanduser(path))
         try:
             if self.path is None:
-                with tempfile.TemporaryFile("ab", buffering=0, prefix="gpuprobe-") as file:
-                    descriptor = os.open(f"/proc/self/fd/{file.fileno()}", os.O_WRONLY | os.O_APPEND)
+                descriptor, address = self._temporary()
+            elif existing:
+                Lines(self.path)  # a stale address may by now lead to any other file
+                descriptor, address = os.open(self.path, os.O_WRONLY | os.O_APPEND), self.path
             else:
-                descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND) if existing else create(self.path)
+                descriptor, address = create(self.path), self.path
         except OSError as error:
             raise RecordingError(
                 f"cannot write {self.path or 'a temporary file'}: {error.strerror}; choose another path"
             ) from None
         self.sink = Sink(descriptor)
-        self.address = self.path or f"/proc/{os.getpid()}/fd/{descriptor}"
+        self.address = address
         """What other processes open, with `existing=True`."""
         if not existing:
             self.sink.write(encode(header(driver.simulated())))
             if self.sink.error:
                 raise RecordingError(f"cannot write {self.address}: {self.sink.error}; choose another path")
+
+    def _temporary(self) -> tuple[int, str]:
+        made, name = tempfile.mkstemp(prefix="gpuprobe-")
+        os.close(made)
+        descriptor = os.open(name, os.O_WRONLY | os.O_APPEND)
+        if os.path.exists(address := f"/proc/{os.getpid()}/fd/{descriptor}"):
+            os.unlink(name)
+            return descriptor, address
+        weakref.finalize(self, _remove, name)  # without /proc it needs its name
+        return descriptor, name
 
     def note(self, kind: str, name: str, values: Mapping[str, object]) -> None:
         """Store facts about the spans of one name, such as a test's outcome. See `Recording.notes`."""
@@ -105,7 +124,11 @@ class Recorder:
         source = {"pid": self._pid or os.getpid(), "host": socket.gethostname(), "label": self._label}
         self._file.sink.write(encode({"type": "source", "by": meter.by, **source, "nested": self._nested}))
         self._running = meter, Outlet(self._file.sink, self._interval, self._peers, samples=not self._nested)
-        meter.open(self._running[1], self._whole)
+        try:
+            meter.open(self._running[1], self._whole)
+        except BaseException:  # Ctrl-C, while the sampler starts
+            self.stop()
+            raise
         if not self._pid:
             _recorders.append(self)
         return self

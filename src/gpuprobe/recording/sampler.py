@@ -2,6 +2,7 @@
 
 import gc
 import marshal
+import math
 import os
 import select
 import socket
@@ -27,6 +28,8 @@ _SLOW_POLL = 0.02
 """If a bare poll takes longer than this, edges stop waiting for readings."""
 _STALL = 2.0
 _LOOK_AROUND = 1.0
+_LINGER = 1.0
+"""Polling goes on for this long after the last span, since waking costs more than an edge."""
 
 
 class Sampler:
@@ -37,7 +40,7 @@ class Sampler:
         self._visible: list[str] | None = settings["visible"]
         self._watches: list[Watch] = []
         self._interval = self._pace = INTERVAL
-        self._running, self._probed = True, self._family.attached
+        self._rest_at, self._probed = math.inf, self._family.attached
         self._told_news = False
         self._slow: bool | None = None
         self._call_times: deque[float] = deque(maxlen=5)
@@ -119,13 +122,12 @@ class Sampler:
         while True:
             self.busy_since = None
             # select() takes microseconds, where poll() would round the wait up to a millisecond.
-            asked = select.select(
-                [self._channel], (), (), max(0, next_poll - now()) if self._running else None
-            )[0]
+            wait = max(0, next_poll - now()) if self._time < self._rest_at else None
+            asked = select.select([self._channel], (), (), wait)[0]
             self.busy_since = moment = now()
             if asked:
                 self._serve()
-            if self._running and moment >= next_poll:
+            if moment >= next_poll and self._time < self._rest_at:
                 if moment >= next_tick:
                     next_tick = max(next_tick + driver.TICK, moment + driver.TICK / 2)
                     self._tick()
@@ -156,26 +158,29 @@ class Sampler:
         if kind == "read":
             self._read(*details)
         elif kind == "open":
+            self._wake()
             self.journal.open(details[0], descriptors[0])
         elif kind == "close":
             self.journal.close(details[0])
         elif kind == "configure":
             self._interval = self._pace = details[0]
             if set(details[1]) != set(self._family.peers):
-                self._family.peers = details[1]
-                self._family.keep_only(())
+                self._family.set_peers(details[1])
                 for watch in self._watches:
                     if not watch.error:
                         watch.sort(self._stamp(now()))
 
+    def _wake(self) -> None:
+        resting, self._rest_at = self._time >= self._rest_at, math.inf
+        if resting:
+            self._tick()
+
     def _read(self, time: float, contexts: list[str] | None, everything: bool, keep_running: bool) -> None:
         """Answer an edge. `contexts` is None until the job has been told that they matter."""
-        if not self._running:
-            self._running = True
-            self._tick()
+        self._wake()
         time = self._stamp(time)
         for watch in self._watches:
-            watch.poll(time, watch.contested)
+            watch.poll(time, watch.unsure)
         if (
             contexts is None
             and not self._family.attached
@@ -192,7 +197,7 @@ class Sampler:
             for watch in self._watches
             if (reading := watch.cut(time, watch.card.uuid in contexts, everything))
         }
-        self._told_news, self._running = False, keep_running
+        self._told_news, self._rest_at = False, math.inf if keep_running else time + _LINGER
         self._send("reading", readings)
 
     def _match(self, watch: Watch, time: float) -> None:

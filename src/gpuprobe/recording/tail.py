@@ -2,9 +2,11 @@
 
 from gpuprobe.driver import TICK
 from gpuprobe.recording.events import Event, Gap, Sample, Source, Tick
+from gpuprobe.recording.figures import Attribution
 from gpuprobe.recording.format import Record
 from gpuprobe.recording.stretch import Stretch, split
 
+_MAX_SILENCE = 2.0
 _NO_SIZES = "the job did not finish, and the driver does not say whose memory is whose"
 
 
@@ -26,7 +28,9 @@ class Tail:
             for stretch in self._stretches.values():
                 stretch.cut(self._since)
         self._time = max(self._time, time)
-        while self._ticked + TICK <= time:  # ticks are written only when they change
+        # Ticks are written only when they change, but a sampler that is alive is never silent for long.
+        self._ticked = max(self._ticked, time - _MAX_SILENCE)
+        for _ in range(int((time - self._ticked) / TICK)):
             self._ticked += TICK
             for uuid, (load, ours) in self._loads.items():
                 if load is not None:
@@ -57,16 +61,13 @@ class Tail:
         if not self._started:
             return None
         totals = {card.uuid: card.total for card in self._source.cards}
+        by_pid: Attribution = "matched" if self._source.matched else "pid"
         cards = {
             uuid: stretch.cut(self._time)
             ._replace(
                 total=totals[uuid],
                 no_load=uuid in self._loads and self._loads[uuid][0] is None,
-                attribution="device"
-                if uuid in self._guessed
-                else "matched"
-                if self._source.matched
-                else "pid",
+                attribution="device" if uuid in self._guessed else by_pid,
                 error=self._errors.get(uuid),
             )
             .brief()

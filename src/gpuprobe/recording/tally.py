@@ -10,12 +10,13 @@ from typing import Any
 from gpuprobe.pools import PoolReading
 from gpuprobe.recording.figures import Figures, Usage, combine, summarize
 from gpuprobe.recording.format import Record
-from gpuprobe.recording.levels import Context, Level, Load, Piece, figures, step
+from gpuprobe.recording.levels import Context, Level, Load, Piece, figures, lower_bounds, step
 from gpuprobe.recording.stretch import LOAD_LAG, Reading
 
 _NO_CARD = "no GPU was seen"
-_BACK_TO_BACK = 0.002
-"""A stage that starts again within this many seconds, or a twentieth of its length, has not stopped."""
+_CAPTURING = "the span began or ended while a CUDA graph was being captured"
+_PAUSE_SHARE, _FIRST_PAUSE, _SAVED_PAUSE = 0.1, 0.002, 0.02
+"""A stage that keeps starting again has not stopped, while its pauses stay within this share of its time."""
 _MAX_REMEMBERED = 256
 _NOTHING, _NO_PIECE, _NO_LOAD = Level(), Piece(), Load()
 _NONE: Mapping[str, Any] = {}
@@ -25,9 +26,12 @@ _NONE: Mapping[str, Any] = {}
 class _Window:
     begin: float
     start: Mapping[str, Level]
-    error: str | None
+    start_error: str | None
+    capturing: bool
     loaded_from: float
     """Load readings from this time on lie wholly inside the window, or those just before it."""
+    pause_allowed: float
+    error: str | None
     finish: float = 0.0
     end: Mapping[str, Level] = field(default_factory=dict)
     pieces: dict[str, Piece] = field(default_factory=dict)
@@ -40,18 +44,22 @@ class _Window:
                 load = self.loads.get(uuid, _NO_LOAD)
                 self.loads[uuid] = Load(load.ticks + count, load.total + total, load.unseen + unseen)
 
-    def usage(self, simulated: bool) -> Usage:
-        devices = {
-            uuid: figures(
-                (self.begin, self.finish),
-                self.start.get(uuid, _NOTHING),
-                level,
-                self.pieces.get(uuid, _NO_PIECE),
-                self.loads.get(uuid, _NO_LOAD),
-                self.error,
+    def _card(self, uuid: str, end: Level, whole_run: bool) -> Figures:
+        start, piece = self.start.get(uuid, _NOTHING), self.pieces.get(uuid, _NO_PIECE)
+        times, load = (self.begin, self.finish), self.loads.get(uuid, _NO_LOAD)
+        if self.capturing:
+            return Figures(
+                times[1] - times[0], total=end.driver.total, reason=_CAPTURING, load_reason=_CAPTURING
             )
-            for uuid, level in self.end.items()
-        }
+        if whole_run and piece.footprint and (error := self.error or start.driver.error or piece.error):
+            # A moment's failure should not cost a long run the highs that were seen.
+            clean = start._replace(driver=start.driver._replace(error=None))
+            seen = figures(times, clean, end, piece._replace(error=None), load, None)
+            return lower_bounds(seen, error, not (self.start_error or start.driver.error))
+        return figures(times, start, end, piece, load, self.error)
+
+    def usage(self, simulated: bool, whole_run: bool = False) -> Usage:
+        devices = {uuid: self._card(uuid, level, whole_run) for uuid, level in self.end.items()}
         reason = self.error or _NO_CARD
         return summarize(
             devices, Figures(self.finish - self.begin, reason=reason, load_reason=reason), simulated
@@ -75,12 +83,12 @@ class Timed:
     @property
     def eventful(self) -> bool:
         """False if nothing at all was seen to change, which is quicker to learn than `usage`."""
-        return any(window.pieces or window.error for window in self.closed)
+        return any(window.pieces or window.error or window.capturing for window in self.closed)
 
     def usage(self) -> Usage:
         """Worked out on request, with the best estimate of the context's size by then."""
         if len(self.closed) == 1:
-            return self.closed[0].usage(self.simulated)
+            return self.closed[0].usage(self.simulated, self.kind == "run")
         return combine((window.usage(self.simulated) for window in self.closed), "then")
 
 
@@ -92,9 +100,10 @@ class Tally:
         self.contexts: list[Context] = []
         self.time = 0.0
         self._error: str | None = None
+        self._capturing = False
         self._simulated, self._known_contexts = simulated, contexts
         self._open: dict[int, _Window] = {}
-        self._just_ended: dict[str, tuple[float, float]] = {}
+        self._just_ended: dict[str, _Window] = {}
 
     @property
     def running(self) -> bool:
@@ -102,7 +111,7 @@ class Tally:
 
     def feed(self, edge: Record) -> dict[int, Timed]:
         """Take the next edge, and return the spans that it ends."""
-        self.time, self._error = edge["t"], edge.get("error")
+        self.time, self._error, self._capturing = edge["t"], edge.get("error"), "capturing" in edge
         if "cards" in edge or "pools" in edge or "held" in edge:
             self._step(edge)
         if "lost" in edge:
@@ -135,7 +144,7 @@ class Tally:
                 driver,
                 PoolReading(*pools[uuid]) if uuid in pools else None,
                 held.get(uuid),
-                fresh=not self._error and not ("rebuilt" in edge and before.pool.reserved),
+                fresh=not (self._error or "racing" in edge or ("rebuilt" in edge and before.pool.reserved)),
                 holding="holding" in edge,
             )
             if "rebuilt" in edge:
@@ -153,28 +162,33 @@ class Tally:
         self.contexts.append(context)
 
     def _start(self, number: int) -> None:
-        span, loaded_from = self.spans[number], self.time + LOAD_LAG
-        if span.kind == "stage":
-            earlier, until = self._just_ended.pop(span.name, (0.0, 0.0))
-            loaded_from = earlier if self.time <= until else loaded_from
-        self._open[number] = _Window(self.time, self.levels, self._error, loaded_from)
+        span, loaded_from, allowed = self.spans[number], self.time + LOAD_LAG, _FIRST_PAUSE
+        if span.kind == "stage" and (last := self._just_ended.pop(span.name, None)):
+            left = last.pause_allowed + _PAUSE_SHARE * (last.finish - last.begin) - (self.time - last.finish)
+            if left >= 0:
+                loaded_from, allowed = last.loaded_from, min(left, _SAVED_PAUSE)
+        self._open[number] = _Window(
+            self.time, self.levels, self._error, self._capturing, loaded_from, allowed, self._error
+        )
+
+    def _finish(self, window: _Window) -> _Window:
+        window.finish, window.end, window.error = self.time, self.levels, window.error or self._error
+        window.capturing |= self._capturing
+        return window
 
     def _close(self, number: int) -> None:
         if (window := self._open.pop(number, None)) is None:
             return
         span = self.spans[number]
-        window.finish, window.end, window.error = self.time, self.levels, window.error or self._error
-        span.closed.append(window)
+        span.closed.append(self._finish(window))
         if span.kind == "stage":
             if len(self._just_ended) >= _MAX_REMEMBERED:
                 self._just_ended.clear()
-            until = self.time + max(_BACK_TO_BACK, (self.time - window.begin) / 20)
-            self._just_ended[span.name] = window.loaded_from, until
+            self._just_ended[span.name] = window
 
     def so_far(self, number: int) -> Timed:
         """A span that has not ended, as if it had ended at the last edge."""
         span, window = self.spans[number], self._open.get(number)
         if window is None:
             return span
-        window = replace(window, finish=self.time, end=self.levels, error=window.error or self._error)
-        return replace(span, closed=[*span.closed, window])
+        return replace(span, closed=[*span.closed, self._finish(replace(window))])

@@ -44,34 +44,45 @@ def _name_stages(rows: Sequence[Row], bands: Sequence[Band]) -> None:
 def timeline(events: Iterable[Event], bands: Sequence[Band]) -> list[Row]:
     states: dict[tuple[Source, str], _State] = {}
     loads: dict[tuple[Source, str], int | None] = {}
+    latest: dict[tuple[Source, str], list[Row]] = {}
     rows: dict[Source, list[Row]] = defaultdict(list)
 
     def add(event: Event, uuid: str, state: _State) -> None:
         key = event.source, uuid
         left: _State = {pid: (ours, 0) for pid, (ours, _) in states.get(key, {}).items() if pid is not None}
         states[key] = state
-        for pid, (ours, size) in (state if state is _UNKNOWN else left | state).items():
-            load = loads.get(key) if ours else None
-            rows[event.source].append(
-                {
-                    "time_s": event.time,
-                    "uuid": uuid,
-                    "pid": pid,
-                    "ours": ours,
-                    "memory_bytes": size,
-                    "load_percent": load,
-                }
-            )
+        latest[key] = [
+            {
+                "time_s": event.time,
+                "uuid": uuid,
+                "pid": pid,
+                "ours": ours,
+                "memory_bytes": size,
+                "load_percent": loads.get(key) if ours else None,
+            }
+            for pid, (ours, size) in (state if state is _UNKNOWN else left | state).items()
+        ]
+        rows[event.source] += latest[key]
+
+    def set_load(event: Tick, uuid: str, load: int | None) -> None:
+        key = event.source, uuid
+        if key not in states or loads.get(key) == load:
+            return
+        loads[key] = load
+        ours = [row for row in latest[key] if row["ours"]]
+        if ours and ours[0]["time_s"] != event.time:
+            add(event, uuid, states[key])
+        else:  # read together with the sample
+            for row in ours:
+                row["load_percent"] = load
 
     for event in events:
         if isinstance(event, Sample):
-            add(event, event.uuid, _state(event))
+            if (state := _state(event)) != states.get((event.source, event.uuid)):
+                add(event, event.uuid, state)
         elif isinstance(event, Tick):
             for uuid, _, ours, _ in event.cards:
-                key = event.source, uuid
-                if key in states and loads.get(key, -1) != ours:
-                    loads[key] = ours
-                    add(event, uuid, states[key])
+                set_load(event, uuid, ours)
         elif isinstance(event, Gap):
             for source, uuid in list(states):
                 if source is event.source and event.uuid in (None, uuid):

@@ -1,6 +1,7 @@
 """One card, as the sampler follows it."""
 
 import copy
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -8,7 +9,7 @@ from gpuprobe.driver import Card, Memory, Monitor, steady_reading, unexplained
 from gpuprobe.errors import DriverError
 from gpuprobe.recording.family import Family
 from gpuprobe.recording.format import Record, now
-from gpuprobe.recording.stretch import Reading, Share, Stretch, split
+from gpuprobe.recording.stretch import LOAD_LAG, Reading, Share, Stretch, split
 
 _NO_FIGURES = "the driver gives neither this card's memory nor its processes'"
 _CONFIRMATIONS = 3
@@ -34,7 +35,8 @@ class Watch:
         self.call_time = 0.0
         self._memory: Memory | None = None
         self._unexplained: deque[int] = deque(maxlen=_CONFIRMATIONS)
-        self._hidden = 0
+        self._hidden, self._hidden_until = 0, -math.inf
+        self._settled = self._moved = self._had_children = False
         self._by_pid, self._by_card = Stretch(), Stretch()
         self._if_own: dict[int, Stretch] = {}
         self._not_ours: int | None = None
@@ -48,8 +50,7 @@ class Watch:
             started = now()
             memory = self._monitor.memory(self.card.uuid)
             self.call_time = now() - started
-            settled = len(set(self._unexplained)) == 1
-            if memory and memory == self._memory and settled and not relist and not self.error:
+            if memory and memory == self._memory and self._settled and not relist and not self.error:
                 return
             memory, listed = steady_reading(self._monitor, self.card.uuid, memory)
         except DriverError as error:
@@ -61,8 +62,8 @@ class Watch:
             self._fail(_NO_FIGURES)
             return
         # A block freed and made again between our calls looks unexplained once, but not time after time.
-        listed_bytes = sum(filter(None, (rows or {}).values()))
-        self._unexplained.append(unexplained(memory.used, listed_bytes) if memory and sized else 0)
+        self._unexplained.append(unexplained(memory.used, (rows or {}).values()) if memory and sized else 0)
+        self._settled = len(set(self._unexplained)) == 1
         state = memory, rows, min(self._unexplained), None
         if state != (self._memory, self.rows, self._hidden, self.error):
             self._memory, self.rows, self._hidden, self.error = state
@@ -105,16 +106,23 @@ class Watch:
         self._guessed |= any(family.role(pid) == "guessed" for pid in rows)
         if self._blind_now():
             self._blind = True
+            self._had_children = self._had_children or family.has_children()
         elif not self.in_doubt():
             self._not_ours = used - share.own - share.children
         self._update_by_card(time)
-        self.news = True
+        self.news = self._moved = True
         self._changed(self)
 
     def _update_by_card(self, time: float) -> None:
         used, shared = self._memory.used if self._memory else 0, self._by_pid.share.shared
         not_ours = min(self._not_ours or 0, used)
         self._by_card.update(time, Share(used - not_ours, 0, 0 if shared is False else None, shared))
+
+    def _rebase(self, time: float, not_ours: int) -> None:
+        """From now on, the whole card's change is counted from here."""
+        self._not_ours = not_ours
+        self._update_by_card(time)
+        self._by_card.cut(time)
 
     def _blind_now(self) -> bool:
         """Whether the list is missing, or has no size for a process of ours."""
@@ -130,9 +138,12 @@ class Watch:
         return self.rows is None or bool(self._if_own or (self._unexplained and self._unexplained[-1]))
 
     @property
-    def contested(self) -> bool:
-        """Whether a change of ours could hide behind an opposite one of a neighbour's."""
-        return bool(self.rows and len(self.rows) + bool(self._hidden) > 1)
+    def unsure(self) -> bool:
+        """Whether the list may have changed though the card's memory has not.
+
+        A large free can reach the list later than the card, and ours can hide behind a neighbour's change.
+        """
+        return self._moved or bool(self.rows and len(self.rows) + bool(self._hidden) > 1)
 
     def adopt(self, pid: int, time: float) -> None:
         """The root has turned out to be `pid`, and was all along."""
@@ -149,6 +160,8 @@ class Watch:
         if self.error or not self.wanted:
             return False
         uuid, asked = self.card.uuid, False
+        if self._hidden:
+            self._hidden_until = time + LOAD_LAG
         by_process: dict[int, int] | None = None
         try:
             load, power = self._monitor.load(uuid), self._monitor.power(uuid)
@@ -161,6 +174,8 @@ class Watch:
                     continue
                 if not (load and present and shared):
                     ours[id(stretch)] = load if present else 0
+                elif time <= self._hidden_until:  # the driver credits a hidden neighbour's load to us
+                    ours[id(stretch)] = None
                 elif may_ask_per_process:
                     if not asked:
                         asked, by_process = True, self._monitor.process_loads(uuid)
@@ -187,7 +202,7 @@ class Watch:
 
     def cut(self, time: float, has_context: bool, force: bool) -> Reading | None:
         """The reading for an edge, or None if it would say nothing new."""
-        family, rows = self._family, self.rows or {}
+        family, rows, self._moved = self._family, self.rows or {}, False
         unlisted = has_context and family.own not in rows and not self.error
         has_context = has_context or family.own in rows
         self.wanted |= has_context
@@ -195,26 +210,26 @@ class Watch:
             return None
         used = self._memory.used if self._memory else 0
         if self._not_ours is None:  # at the first look, there is no earlier level to compare with
-            self._not_ours = 0 if has_context or family.attached or self._children() else used
-            self._update_by_card(time)
-            self._by_card.cut(time)
+            self._rebase(time, 0 if has_context or family.attached or self._children() else used)
         by_pid, by_card, *_ = self._cut_all(time)
         if self._blind or unlisted:
             reading = by_card._replace(attribution="device")
-            if not has_context:
+            if not (has_context or self._had_context or self._had_children):  # nothing of ours can be there
+                reading = by_pid._replace(attribution="device")
+                self._rebase(time, used)
+            elif not has_context:
                 reading = reading._replace(
                     own=0, own_max=0, own_low=None, children=by_card.own, children_max=by_card.own_max
                 )
-            self._not_ours = min(self._not_ours, used)
+            self._not_ours = min(self._not_ours or 0, used)
         else:
             reading = by_pid._replace(
                 attribution="device" if self._guessed else "matched" if family.matched else "pid"
             )
-            self._not_ours = used - by_pid.own - by_pid.children
-            self._update_by_card(time)
-            self._by_card.cut(time)
+            self._rebase(time, used - by_pid.own - by_pid.children)
         error = self._past_error or (_NO_FIGURES if unlisted and self._memory is None else None)
         blind, guessed = self._blind_now(), any(family.role(pid) == "guessed" for pid in rows)
+        self._had_children = blind and (bool(reading.children) or family.has_children())
         # A label that no longer holds must be withdrawn at the next edge, even if nothing else changes.
         self.news = (self._past_error, self._blind, self._guessed) != (self.error, blind, guessed)
         self._past_error, self._blind, self._guessed, self._had_context = (

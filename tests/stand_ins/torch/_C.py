@@ -1,6 +1,7 @@
 """torch's allocator and its counters. PYTORCH_ALLOC_CONF chooses among the three kinds."""
 
 import os
+import threading
 
 from caching_pool import CachingPool
 
@@ -11,6 +12,7 @@ ASYNC = "cudaMallocAsync" in SETTING
 STEP = 32 * 2**20 if ASYNC else 20 * 2**20 if "expandable_segments:True" in SETTING else 1
 COUNTERS = ("allocated_bytes", "active_bytes", "reserved_bytes", "allocation")
 
+_lock = threading.RLock()
 capture = None
 """The graph that is being captured."""
 
@@ -38,14 +40,20 @@ class Allocator(CachingPool):
             raise OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size / 2**20:.2f} MiB.") from None
 
     def take(self, size):
-        pointer = super().take(size)
-        self.blocks += 1
-        self.peaks = {name: max(value, self.peaks[name]) for name, value in self.now().items()}
+        with _lock:
+            pointer = super().take(size)
+            self.blocks += 1
+            self.peaks = {name: max(value, self.peaks[name]) for name, value in self.now().items()}
         return pointer
 
     def give(self, pointer, size):
-        super().give(pointer, size)
-        self.blocks -= 1
+        with _lock:
+            super().give(pointer, size)
+            self.blocks -= 1
+
+    def release(self):
+        with _lock:
+            super().release()
 
 
 allocators = {}
@@ -66,8 +74,10 @@ def _touched(device):
 def _stats(device):
     pool, nothing = _touched(device), {"current": 0, "peak": 0, "allocated": 0, "freed": 0}
     stats = {"num_ooms": 0, "oversize_allocations": dict(nothing)}
-    for name, value in pool.now().items():
-        counter = nothing | {"current": value, "peak": pool.peaks[name]}
+    with _lock:
+        now, peaks = pool.now(), pool.peaks
+    for name, value in now.items():
+        counter = nothing | {"current": value, "peak": peaks[name]}
         stats[name] = {"all": counter, "small_pool": dict(nothing), "large_pool": dict(counter)}
     return stats
 
