@@ -53,7 +53,7 @@ def _write(path: str, text: Iterable[str]) -> None:
     from gpuprobe.reports import write_atomically
 
     if path == _STDOUT:
-        sys.stdout.buffer.writelines(piece.encode() for piece in text)
+        sys.stdout.buffer.writelines(piece.encode(errors="backslashreplace") for piece in text)
         sys.stdout.buffer.flush()
     else:
         write_atomically(path, text)

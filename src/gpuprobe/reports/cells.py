@@ -133,6 +133,8 @@ def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
                 rough["~ load: an estimate, since others were on the card"] = None
             elif column.figure == "peak" and not row.usage.exact and row.usage.peak:
                 rough["~ memory: sampled or bounded, so a brief peak may be missed"] = None
+        if row.kind != "run" and len(row.sources) > 1:
+            rough["a row that several ranks or workers share has the largest one's figures"] = None
         if is_partial(row.usage):
             rough[f"the figures of a span with gaps cover {PARTIAL}"] = None
         if row.usage.attribution in _ATTRIBUTIONS:

@@ -41,7 +41,7 @@ def _layers(card: Curves) -> list[dict[str, Any]]:
             peaks[owner] = max(size, peaks.get(owner, 0))
     homes: dict[Owner, Owner] = {}
     for kind, room in _NAMED.items():
-        owners = [owner for owner in peaks if owner.kind == kind]
+        owners = sorted((owner for owner in peaks if owner.kind == kind), key=lambda owner: owner.pid or 0)
         named = set(sorted(owners, key=peaks.__getitem__, reverse=True)[:room])
         homes |= {owner: owner for owner in owners if owner in named}
         homes |= {owner: _REST[kind] for owner in owners if owner not in named}
@@ -128,7 +128,7 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
     several = "of the largest card" if len(report.cards) > 1 else ""
     share = f"{usage.footprint / usage.total:.0%} of the card" if usage.footprint and usage.total else several
     remarks = {
-        "peak": "in use at one time",
+        "peak": "in use by any one rank or worker" if len(report.whole.sources) > 1 else "in use at one time",
         "footprint": f"{share} ({format_size(usage.total)})" if usage.footprint and usage.total else share,
         "load": "mean, on the busiest card" if several else "mean",
         "energy": "the most of any card" if several else "for the whole card",

@@ -98,7 +98,13 @@ class Report:
     def whole(self) -> Row:
         runs = self.table.of_kind("run")
         usage = replace(self.usage, duration=self.duration)
-        return Row("total", "whole run", usage, finished=all(row.finished for row in runs))
+        return Row(
+            "total",
+            "whole run",
+            usage,
+            sources=[row.name for row in runs],
+            finished=all(row.finished for row in runs),
+        )
 
     @property
     def rows(self) -> list[Row]:

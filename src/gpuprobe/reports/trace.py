@@ -22,7 +22,8 @@ _COUNTERS = {
     "card_load_percent": ("card load", "%"),
     "power_watts": ("power", "W"),
 }
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+# Perfetto shows a \u escape in a name as it is written.
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 class _Track:

@@ -3,7 +3,7 @@
 
 const MAX_LANES = 4;
 const CROWD_PIXELS = 4;
-const BAND_HUES = [185, 220, 150, 275, 45, 100, 310];
+const BAND_HUES = [185, 220, 150, 275, 45, 100, 245];
 const PLOT_CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const tooltip = document.getElementById("tooltip");
 
@@ -123,9 +123,10 @@ class Panel {
     const width = (Math.min(end, to) - from) / this.pixel - left;
     const short = row.kind === "test" ? row.name.replace(/^[^[]*::/, "") : row.name;
     const many = `${count.toLocaleString("en")} ${row.kind === "stage" ? "stages" : "tests"}`;
-    const node = element("div", "band", width < 28 ? "" : mixed ? many : short);
+    const node = element("div", "band", width < 44 ? "" : mixed ? many : short);
     node.classList.toggle("crowd", Boolean(mixed));
     node.classList.toggle("bad", row.bad && row.kind !== "stage");
+    node.classList.toggle("thin", width < 12);
     node.classList.toggle("chosen", !mixed && row === this.state.chosen);
     node.style.cssText = `left:${left}px;width:${width}px;--hue:${BAND_HUES[row.place % BAND_HUES.length]}`;
     node.onmousemove = (event) => showTooltip(event, mixed ? [`${many}: click to zoom in`] : rowLines(row));
@@ -133,7 +134,7 @@ class Panel {
       const [time, reach] = [this.timeAt(event), Math.min(end - start, (to - from) / 10) / 2];
       tooltip.hidden = true;
       if (mixed) this.state.zoom(time - reach, time + reach);
-      else this.state.choose(row, [{ start, end }]);
+      else this.state.choose(row, { start, end });
     };
     return node;
   }

@@ -17,12 +17,17 @@ const POWER_COLOUR = "#d9773b";
 const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 
-for (const card of report.cards) {
-  const counts = {};
-  for (const layer of card.layers) {
-    counts[layer.kind] = (counts[layer.kind] ?? -1) + 1;
-    layer.colour = LAYER_COLOURS[layer.kind][counts[layer.kind]];
-  }
+const TOP_WATTS = 100 * Math.max(1, Math.ceil(largest(report.cards.map((card) => largest(card.power))) / 100));
+
+// A process has one colour on all its cards, and none that another has on any of them.
+for (const layer of report.cards.flatMap((card) => card.layers)) {
+  const same = (other) => other.kind === layer.kind && other.name === layer.name;
+  const beside = report.cards.filter((card) => card.layers.some(same)).flatMap((card) => card.layers);
+  const palette = LAYER_COLOURS[layer.kind];
+  layer.colour =
+    beside.find((other) => same(other) && other.colour)?.colour ??
+    palette.find((colour) => !beside.some((other) => other.colour === colour)) ??
+    palette.at(-1);
 }
 
 /** Closed shapes between `low` and `high` over the steps. They break where `high` is null. */
@@ -104,13 +109,12 @@ function cardFigure(card, { view, fit, chosen }, width, compact) {
   );
   const highest = largest(picks.map((pick) => card.used[pick]));
   const top = card.mib && !(fit && highest) ? card.mib * 1.03 : Math.max(4, highest * 1.12);
-  const watts = 100 * Math.max(1, Math.ceil(largest(card.power) / 100));
 
   const zeros = work.map(() => 0);
   const gaps = [
     [unknownStretches(view, steps, picks), top, "y", "no reading"],
     [unknownStretches(view, work, load), 100, "y2", "load is unknown"],
-    [unknownStretches(view, work, power), watts, "y3", "power is unknown"],
+    [unknownStretches(view, work, power), TOP_WATTS, "y3", "power is unknown"],
   ];
   const traces = [
     ...gaps.map(([stretches, height, axis]) => gapTrace(stretches, height, axis)),
@@ -169,7 +173,7 @@ function cardFigure(card, { view, fit, chosen }, width, compact) {
     xaxis: { range: [...view], anchor: "y3", gridcolor: line, zeroline: false, ...timeTicks(view, width / 110) },
     yaxis: axis(2 * (stripHeight + space), memoryHeight, [0, top], memoryTicks(top, compact ? 3.5 : 5.5)),
     yaxis2: axis(stripHeight + space, stripHeight, [0, 104], { tickvals: [100], ticktext: ["100%"] }),
-    yaxis3: axis(0, stripHeight, [0, watts * 1.04], { tickvals: [watts], ticktext: [largest(card.power) ? `${watts} W` : ""] }),
+    yaxis3: axis(0, stripHeight, [0, TOP_WATTS * 1.04], { tickvals: [TOP_WATTS], ticktext: [largest(card.power) ? `${TOP_WATTS} W` : ""] }),
     shapes: marks,
     annotations,
   };

@@ -19,14 +19,16 @@ const state = {
     drawSoon();
   },
 
-  choose(row, bands = row?.bands) {
+  /** Zoom to a row, or to one `band` of it. Of a fixture, that is the set-up: its teardown comes long after. */
+  choose(row, band) {
     this.chosen = row;
     table.markChosen();
     if (!row) return this.zoom(...WHOLE);
-    const from = bands.reduce((least, band) => Math.min(least, band.start), Infinity);
-    const to = largest(bands.map((band) => band.end));
+    const bands = band ? [band] : row.kind === "fixture" ? row.bands.slice(0, 1) : row.bands;
+    const from = bands.reduce((least, each) => Math.min(least, each.start), Infinity);
+    const to = largest(bands.map((each) => each.end));
     this.zoom(from - (to - from) / 8, to + (to - from) / 8);
-    if (bands !== row.bands) return;
+    if (band) return;
     const panel = panels[row.card]?.card.shown ? panels[row.card] : panels.find((each) => each.card.shown);
     panel?.node.scrollIntoView({ block: "nearest" });
   },

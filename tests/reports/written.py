@@ -1,0 +1,113 @@
+"""Recordings written out from a script of events, so that every time and size in them is known."""
+
+import json
+import re
+
+from click.testing import CliRunner
+
+from gpuprobe.cli import main
+from gpuprobe.recording.format import encode, header
+from gpuprobe.recording.stretch import Stretch, split
+from machines import GIB
+
+JOB, STRANGER = 100, 900
+EPOCH = 1_700_000_000.0
+AWKWARD_NAMES = [
+    "</script><b>bold</b><img src=x onerror=alert(1)>",
+    "<!--<script>",
+    "=1+1",
+    "+1;=2",
+    "@SUM(A1)",
+    "[red]red[/red] {{ 7 * 7 }} :smile:",
+    "\x1b[2J\x1b]0;title\x07",
+    'two\nlines, "quoted"',
+    "训练阶段",
+    "half \udc80",
+]
+
+
+class Written:
+    """One process's recording of 24 GiB cards. Times are seconds and sizes GiB. `pid` is ours."""
+
+    def __init__(self, path, *, cards=1, host="node", label=None, pid=JOB, started=EPOCH, simulated=True):
+        self._path, self._pid = path, pid
+        self._uuids = [f"GPU-{host}-{number}" for number in range(cards)]
+        listed = [
+            {"uuid": uuid, "index": number, "name": "Test GPU", "total": 24 * GIB}
+            for number, uuid in enumerate(self._uuids)
+        ]
+        self._header = header(simulated) | {"started": started, "t": 0.0}
+        self._records, self._spans = [], 0
+        self._add("source", 0, pid=pid - 1, host=host, label=label, nested=False)
+        self._add("cards", 0, cards=listed)
+        self._add("process", 0, pid=pid, role="child", name="python")
+        for card in range(cards):
+            self.memory(0, 0, card=card).load(0, 0, card=card)
+        self._add("edge", 0)
+
+    def _add(self, what, time, **fields):
+        self._records.append({"type": what, "by": "a", "t": time, **fields})
+        return self
+
+    def memory(self, time, ours, *, card=0, others=None):
+        for pid in others or ():
+            self._add("process", time, pid=pid, role="other", name="stranger")
+        rows = [[pid, int(size * GIB)] for pid, size in {self._pid: ours, **(others or {})}.items() if size]
+        return self._add("sample", time, card=card, used=sum(size for _, size in rows), processes=rows)
+
+    def load(self, time, percent, *, card=0):
+        return self._add("tick", time, cards=[[card, percent, percent, 100]])
+
+    def gap(self, time, reason):
+        return self._add("gap", time, reason=reason)
+
+    def span(self, name, start, end, kind="stage", **tags):
+        self._spans += 1
+        self._add("edge", start, begin=[[self._spans, kind, name, tags]])
+        return self._add("edge", end, end=[self._spans])
+
+    def using(self, name, start, size, kind="stage", **tags):
+        """A span of a second, in the middle of which ours has `size`."""
+        return (
+            self.memory(start + 0.25, size).memory(start + 0.75, 0).span(name, start, start + 1, kind, **tags)
+        )
+
+    def note(self, name, **values):
+        return self._add("note", 0, kind="test", name=name, values=values)
+
+    def finish(self, time):
+        self._add("edge", time)._add("end", time)
+        stretches = [Stretch() for _ in self._uuids]
+        records = sorted(self._records, key=lambda record: record["t"])
+        for record in records:
+            if record["type"] == "sample":
+                stretches[record["card"]].update(
+                    record["t"], split(dict(record["processes"]), 0, None, [self._pid])
+                )
+            elif record["type"] == "edge":
+                readings = (each.cut(record["t"])._replace(total=24 * GIB).brief() for each in stretches)
+                record["cards"] = dict(zip(self._uuids, readings, strict=True))
+        self._path.write_bytes(b"".join(map(encode, [self._header, *records])))
+        return self._path
+
+
+def awkward(path):
+    written = Written(path)
+    for place, name in enumerate(AWKWARD_NAMES):
+        written.using(name, place, place + 1, "test").note(name, findings=[{"kind": "leak", "message": name}])
+    return written.finish(len(AWKWARD_NAMES))
+
+
+def report(*arguments, status=0):
+    """Run `gpuprobe report` in this process."""
+    result = CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def report_json(*arguments):
+    return json.loads(report(*arguments, "--json", "-").stdout)
+
+
+def page_data(path):
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', path.read_text("utf-8"))[1])
