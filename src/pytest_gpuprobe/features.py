@@ -1,0 +1,155 @@
+"""Decides which plugin objects a run needs, and wires them together.
+
+The controller (the only process, without xdist) selects cards and writes files. Whoever runs tests measures
+and checks them.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytest
+
+import gpuprobe
+from gpuprobe.recording import LiveUsage, RecordingFile
+from pytest_gpuprobe import settings as options
+from pytest_gpuprobe.attempts import Attempts, Check
+from pytest_gpuprobe.baseline import BaselineCheck, BaselineFile, BaselineWriter
+from pytest_gpuprobe.history import History
+from pytest_gpuprobe.leaks import LeakCheck
+from pytest_gpuprobe.limits import LimitCheck
+from pytest_gpuprobe.measuring import Measuring
+from pytest_gpuprobe.out_of_memory import OutOfMemorySection
+from pytest_gpuprobe.report import JUnitProperties, Report
+from pytest_gpuprobe.results import Results
+from pytest_gpuprobe.scheduling import Scheduling
+from pytest_gpuprobe.selection import select
+from pytest_gpuprobe.turns import Turns
+
+_MEASURING = pytest.StashKey[Measuring]()
+_RESULTS = pytest.StashKey[Results]()
+_STARTED = pytest.StashKey[bool]()
+
+
+@contextmanager
+def _usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except gpuprobe.GPUProbeError as error:
+        raise pytest.UsageError(f"gpuprobe: {error}") from None
+
+
+def _runs_no_tests(config: pytest.Config) -> bool:
+    arguments = vars(config.known_args_namespace)
+    listing = (
+        "help",
+        "version",
+        "collectonly",
+        "markers",
+        "showfixtures",
+        "show_fixtures_per_test",
+        "cacheshow",
+    )
+    return any(arguments.get(name) for name in listing)
+
+
+def before_conftests(config: pytest.Config) -> None:
+    settings = options.read(config)
+    if _runs_no_tests(config):
+        return
+    with _usage_errors():
+        if selection := select(config, settings):
+            config.pluginmanager.register(selection, "gpuprobe-selection")
+    if settings.schedule:
+        config.pluginmanager.register(Scheduling(config), "gpuprobe-scheduling")
+
+
+def configure(config: pytest.Config) -> None:
+    """Everything that could fail after a long run is tried here first."""
+    settings = options.read(config)
+    if hasattr(config, "workerinput") or _runs_no_tests(config):
+        return
+    with _usage_errors():
+        if settings.baseline:
+            baseline = BaselineFile(settings.baseline)
+            baseline.check(for_update=settings.baseline_update)
+            if settings.baseline_update:
+                config.pluginmanager.register(BaselineWriter(baseline), "gpuprobe-baseline")
+        if settings.report or settings.schedule:
+            report = Report(settings) if settings.report else None
+            config.stash[_RESULTS] = results = Results(
+                config, RecordingFile(settings.report_recording), report
+            )
+            config.pluginmanager.register(results, "gpuprobe-results")
+
+
+def before_tests(session: pytest.Session, used: set[str]) -> None:
+    """`used` has the markers and fixtures of ours that the collected tests name."""
+    config = session.config
+    if _STARTED in config.stash:
+        return
+    config.stash[_STARTED] = True
+    settings, register = options.read(config), config.pluginmanager.register
+    worker: dict[str, Any] = getattr(config, "workerinput", {})
+    controller: int | None = worker.get("gpuprobe_controller")
+    scheduled = settings.schedule and worker.get("workercount", 0) > 1
+
+    turns = None
+    if scheduled or "gpu_needs" in used or (controller and "gpu_hold" in used):
+        history = History(**worker["gpuprobe_history"]) if scheduled else None
+        turns = Turns(controller, settings.needs_wait, history)
+
+    # Hooks of later plugins wrap those of earlier ones: a test's turn covers its runs, and they its figures.
+    if settings.measures or used - {"gpu_hold"}:
+        _quiet_warnings(config)
+        config.stash[_MEASURING] = measuring = Measuring(
+            _recording_file(config, worker), worker.get("workerid")
+        )
+        config.add_cleanup(measuring.stop)
+        register(OutOfMemorySection(measuring, controller), "gpuprobe-out-of-memory")
+        register(measuring, "gpuprobe-measuring")
+        if settings.report and getattr(config.option, "xmlpath", None):
+            register(JUnitProperties(measuring), "gpuprobe-junit")
+        checks: list[Check] = []
+        if "gpu_limit" in used or settings.limit is not None:
+            checks.append(limits := LimitCheck(settings.limit))
+            register(limits, "gpuprobe-limits")
+        if settings.baseline:
+            checks.append(BaselineCheck(BaselineFile(settings.baseline).read(), settings))
+        if settings.leaks:
+            checks.append(LeakCheck(fails=settings.leaks == "fail"))
+        if checks or scheduled:
+            register(Attempts(measuring, checks, turns if scheduled else None), "gpuprobe-attempts")
+    if turns:
+        register(turns, "gpuprobe-turns")
+
+
+def _recording_file(config: pytest.Config, worker: dict[str, Any]) -> RecordingFile | None:
+    if _RESULTS in config.stash:
+        return config.stash[_RESULTS].file
+    try:
+        return RecordingFile(worker["gpuprobe_recording"], existing=True)
+    except (KeyError, gpuprobe.RecordingError):  # not asked for, or this worker is on another machine
+        return None
+
+
+def _quiet_warnings(config: pytest.Config) -> None:
+    """The summary says what could not be measured. A log record could fail a test that checks `caplog`."""
+
+    def never(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("gpuprobe")
+    logger.addFilter(never)
+    config.add_cleanup(lambda: logger.removeFilter(never))
+
+
+@contextmanager
+def running_usage(config: pytest.Config) -> Iterator[gpuprobe.Usage]:
+    measuring = config.stash.get(_MEASURING, None)
+    if measuring and measuring.attempt:
+        yield LiveUsage(measuring.attempt.span)
+    else:  # the fixture was asked for by `getfixturevalue`, which collection cannot see
+        with gpuprobe.measure() as usage:
+            yield usage

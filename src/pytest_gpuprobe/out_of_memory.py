@@ -1,0 +1,132 @@
+"""Recognises a failure for lack of GPU memory, and says who held the card."""
+
+import os
+import re
+import subprocess
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import gpuprobe
+from gpuprobe import Device, Figures, Usage, format_size, printable
+from gpuprobe.sharing import card_label
+from pytest_gpuprobe.cards import DRIVER_WAIT
+from pytest_gpuprobe.findings import where
+from pytest_gpuprobe.measuring import Attempt, Measuring
+
+_WORDS = re.compile(
+    r"(CUDA|GPU|RESOURCE_EXHAUSTED).{0,80}out.of.memory|OutOfMemoryError|cudaErrorMemoryAllocation"
+    r"|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED",
+    re.IGNORECASE,
+)
+_NAMED = 5
+
+
+def is_out_of_memory(error: BaseException | None, stderr: str = "", depth: int = 0) -> bool:
+    """A failed assertion is never about memory, whatever it quotes or follows."""
+    if error is None or depth > 20 or isinstance(error, AssertionError | pytest.fail.Exception):
+        return False
+    if members := getattr(error, "exceptions", None):
+        return all(is_out_of_memory(member, stderr, depth + 1) for member in members)
+    if isinstance(error, gpuprobe.OutOfMemory) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    if isinstance(error, subprocess.CalledProcessError):
+        return bool(_WORDS.search(f"{error.stderr} {error.output} {stderr}"))
+    if isinstance(error, RuntimeError | MemoryError) and any(
+        isinstance(text, str) and _WORDS.search(text) for text in error.args
+    ):
+        return True
+    return is_out_of_memory(error.__cause__, stderr, depth + 1)
+
+
+def _listed(sizes: Iterable[tuple[str, int | None]]) -> str:
+    largest = sorted(
+        (pair for pair in sizes if pair[1] is None or pair[1] > 0), key=lambda pair: -(pair[1] or 0)
+    )
+    more = [f"{len(largest) - _NAMED} more"] if largest[_NAMED:] else []
+    return ", ".join([f"{name} {format_size(size)}" for name, size in largest[:_NAMED]] + more)
+
+
+def _kept(usages: Iterable[tuple[str, Usage]], uuid: str) -> str:
+    return _listed((name, usage.devices[uuid].kept or 0) for name, usage in usages if uuid in usage.devices)
+
+
+def _ancestors(pid: int) -> list[int] | None:
+    try:
+        return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
+    except psutil.Error:
+        return None
+
+
+class OutOfMemorySection:
+    def __init__(self, measuring: Measuring, controller: int | None) -> None:
+        self._measuring, self._controller = measuring, controller
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.failed and (attempt := self._measuring.attempt):
+            if call.excinfo and is_out_of_memory(call.excinfo.value, report.capstderr):
+                attempt.out_of_memory = True
+                title = "GPU memory: who held the card" + " (simulated)" * attempt.span.usage.simulated
+                report.sections.append((title, "\n".join(map(printable, self._explain(attempt)))))
+                vars(report)["gpu_out_of_memory"] = True
+            else:
+                attempt.other_failure = True
+        return report
+
+    def _explain(self, attempt: Attempt) -> Iterator[str]:
+        usage = attempt.span.usage
+        devices: dict[str, Device] = {}
+        with suppress(gpuprobe.DriverError):
+            devices = {device.uuid: device for device in gpuprobe.devices(all=True, timeout=DRIVER_WAIT)}
+        used = {uuid: card for uuid, card in usage.devices.items() if card.footprint or card.peak}
+        if not usage.devices:
+            yield f"unknown: {usage.reason}"
+        for uuid, card in (used or usage.devices).items():
+            if device := devices.get(uuid):
+                free = f"{format_size(device.free)} free of {format_size(device.total)}"
+                yield f"{card_label(device)}, {device.name}: {free}"
+            for who, what in (*self._ours(uuid, card), *self._others(device, card)):
+                if what:
+                    yield f"  {who + ':':<16}{what}"
+
+    def _ours(self, uuid: str, card: Figures) -> Iterator[tuple[str, str]]:
+        if card.added is None:
+            yield "this process", f"unknown, since {card.reason}"
+            return
+        places = f" ({where(card.added_parts)})" if card.added else ""
+        yield "this test", f"{format_size(card.added)}{places}, not counting the request that failed"
+        fixtures = ((span.name, usage) for span, usage in self._measuring.fixtures.values())
+        yield "its fixtures", _kept(fixtures, uuid)
+        yield "earlier tests", _kept(self._measuring.kept_by_test.items(), uuid) if card.start else ""
+        yield "in use before", f"{format_size(card.start)} in all, when the test began" if card.start else ""
+        if card.footprint and card.peak is not None:
+            yield (
+                "overhead",
+                f"{format_size(max(0, card.footprint - card.peak))} of context, caches and holds",
+            )
+
+    def _others(self, device: Device | None, card: Figures) -> Iterator[tuple[str, str]]:
+        workers: list[tuple[str, int | None]] = []
+        neighbours: list[tuple[str, int | None]] = []
+        for process in (device.processes if device else None) or ():
+            line = _ancestors(process.pid) if card.attribution != "matched" else None
+            if line and os.getpid() not in line:
+                name = f"{process.name} (pid {process.pid})"
+                (workers if self._controller in line else neighbours).append((name, process.memory))
+        if device and device.unexplained:
+            neighbours.append(("processes that cannot be seen from here", device.unexplained))
+        yield "other workers", _listed(workers)
+        yield "neighbours", _listed(neighbours)
+        if card.others is None:
+            yield "all others", "unknown"
+        else:
+            yield (
+                "all others",
+                f"up to {format_size(card.others)} during the test" if card.others else "nothing",
+            )

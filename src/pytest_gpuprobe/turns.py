@@ -1,0 +1,197 @@
+"""Claims cards for each test: for `gpu_needs`, for `gpu_hold` under xdist, and for `--gpu-schedule`.
+
+The wait comes before the test's protocol, so it counts neither as the test's time nor against a time-out.
+"""
+
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import psutil
+import pytest
+
+import gpuprobe
+from gpuprobe import InvalidValue, NoFreeGPU, driver, parse_size, sharing
+from gpuprobe.pools import release_caches
+from gpuprobe.recording import cached_memory
+from pytest_gpuprobe import cards, internals
+from pytest_gpuprobe.history import History
+from pytest_gpuprobe.keys import fixture_key, test_key
+
+_PATIENCE = 3600.0
+"""The longest wait for other workers. After it, the test runs regardless."""
+_STANDSTILL = 0.5
+
+
+@dataclass(frozen=True)
+class Needs:
+    memory: int = 0
+    count: int = 1
+    exclusive: bool = False
+
+
+def _needs(memory: int | str | None = None, count: int = 1, exclusive: bool = False) -> Needs:
+    if isinstance(count, bool) or not isinstance(count, int) or count < 1:
+        raise InvalidValue(f"count={count!r} is not a number of GPUs; write 1 or more")
+    return Needs(0 if memory is None else parse_size(memory), count, bool(exclusive))
+
+
+def marked_needs(item: pytest.Item) -> Needs | None:
+    marker = item.get_closest_marker("gpu_needs")
+    try:
+        return marker and _needs(*marker.args, **marker.kwargs)
+    except TypeError:
+        raise InvalidValue('it takes memory, count and exclusive, as in gpu_needs(memory="8GiB")') from None
+
+
+class _Standstill(Exception):
+    """No test is running anywhere, so waiting will free nothing."""
+
+
+class Turns:
+    def __init__(self, controller: int | None, needs_wait: float, history: History | None) -> None:
+        """With a `history`, tests are scheduled by their known sizes."""
+        self._controller, self._needs_wait, self._history = controller, needs_wait, history
+        self.alone = False
+        """No other worker runs a test on the running test's cards."""
+        self._item: pytest.Item | None = None
+        self._uuids: list[str] = []
+        self._lease: sharing.Lease | None = None
+        self._refusal: BaseException | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if self._item is item or internals.will_be_skipped(item):
+            return (yield)
+        self._item = item
+        try:
+            try:
+                self._take_turn(item)
+            except (pytest.skip.Exception, sharing.Unsatisfiable) as refusal:
+                self._refusal = pytest.skip.Exception(str(refusal), _use_item_location=True)
+            except (InvalidValue, NoFreeGPU) as refusal:
+                message = str(refusal).replace("`wait`", "gpu_needs_wait")
+                self._refusal = pytest.fail.Exception(f"gpu_needs: {message}", pytrace=False)
+            return (yield)
+        finally:
+            self._give_back()
+            self._item = self._refusal = None
+
+    def pytest_runtest_setup(self) -> None:
+        if self._refusal:
+            raise self._refusal
+
+    def _give_back(self) -> None:
+        if self._controller:
+            with suppress(Exception):  # after a CUDA error that failed the test, the framework raises again
+                release_caches()
+        if self._lease:
+            self._lease.release()
+        self._lease, self.alone = None, False
+
+    def _take_turn(self, item: pytest.Item) -> None:
+        needs = marked_needs(item)
+        if needs:
+            cards.skip_without(needs.count)
+        self._uuids = [card.uuid for card in cards.visible()[: needs.count if needs else 1]]
+        holds = bool(self._controller) and "gpu_hold" in getattr(item, "fixturenames", ())
+        if needs and (needs.memory or needs.exclusive):
+            self._claim_needs(item, needs, holds)
+        elif holds:
+            self.go_alone(item)
+        elif self._controller:
+            self._claim_known_size(item)
+
+    def _claim(
+        self,
+        item: pytest.Item,
+        needs: Needs,
+        wait: float,
+        alone: bool,
+        on_wait: sharing.OnWait | None = None,
+    ) -> None:
+        if not self._uuids:
+            return
+        try:
+            self._lease = sharing.claim(
+                self._uuids,
+                needs.memory,
+                whole=needs.exclusive,
+                group=self._controller,
+                alone=alone,
+                own=cached_memory() if needs.memory else None,
+                wait=wait,
+                label=item.name.partition("[")[0],  # everyone can read it, and parameters may be private
+                on_wait=on_wait,
+            )
+        except NoFreeGPU:
+            raise
+        except gpuprobe.GPUProbeError:  # with a sick driver or no lease folder, the test still runs
+            return
+        self.alone = alone or needs.exclusive
+
+    def _with_context(self, size: int) -> int:
+        has_context = not size or set(self._uuids) <= set(driver.cuda().contexts().values())
+        return size if has_context else size + (self._history or History()).context
+
+    def _claim_needs(self, item: pytest.Item, needs: Needs, alone: bool) -> None:
+        """Tests of this run that are in the way will end, so only other jobs use up `gpu_needs_wait`."""
+        deadline = time.monotonic() + _PATIENCE
+        memory = self._with_context(needs.memory) if self._controller else needs.memory
+        while True:
+            try:
+                return self._claim(item, replace(needs, memory=memory), self._needs_wait, alone)
+            except sharing.Unsatisfiable:
+                if memory == needs.memory:
+                    raise
+                memory, alone = needs.memory, True
+            except NoFreeGPU:
+                if time.monotonic() > deadline or not self._others_at_work(own_run=True):
+                    raise
+                time.sleep(_STANDSTILL)
+
+    def _others_at_work(self, *, own_run: bool) -> bool:
+        return any(
+            lease.kind == "claim"
+            and not set(lease.cards).isdisjoint(self._uuids)
+            and (not own_run or (self._controller and _parent_of(lease.pid) == self._controller))
+            for lease in sharing.leases()
+        )
+
+    def _claim_known_size(self, item: pytest.Item) -> None:
+        size = 0
+        if self._history:
+            fixtures = [
+                fixture_key(each)
+                for each in internals.fixture_definitions(item)
+                if not internals.is_set_up(each)
+            ]
+            size = self._with_context(self._history.size(test_key(item), fixtures))
+        last_busy = time.monotonic()
+
+        def watch(what: str) -> None:
+            nonlocal last_busy
+            if self._others_at_work(own_run=False):
+                last_busy = time.monotonic()
+            elif time.monotonic() - last_busy > _STANDSTILL:
+                raise _Standstill
+
+        try:
+            self._claim(item, Needs(size), _PATIENCE, alone=False, on_wait=watch if size else None)
+        except (NoFreeGPU, _Standstill):  # this is as much room as it will ever get
+            if size:
+                self.go_alone(item)
+
+    def go_alone(self, item: pytest.Item) -> None:
+        """Give up the present claim, and wait until no other worker runs a test on the cards."""
+        self._give_back()
+        with suppress(NoFreeGPU):
+            self._claim(item, Needs(), _PATIENCE, alone=True)
+
+
+def _parent_of(pid: int) -> int | None:
+    try:
+        return psutil.Process(pid).ppid()
+    except psutil.Error:
+        return None
