@@ -91,6 +91,20 @@ def test_figures_come_back_with_the_driver(machine, quirk):
     """) == [None, 40, 100]
 
 
+def test_a_span_in_which_the_driver_hung_for_a_while_is_not_exact(machine):
+    machine.real_bindings()
+    assert machine.value("""
+        import fake_driver
+        allocate(0)
+        with gpuprobe.measure() as usage:
+            fake_driver.switch(hanging=True)
+            time.sleep(2.7)
+            fake_driver.switch(hanging=False)
+            time.sleep(0.2)
+        show([usage.added, usage.exact])
+    """) == [0, False]
+
+
 def test_a_killed_sampler_is_replaced_and_the_gap_is_marked(machine):
     result = machine.run("""
         with gpuprobe.record("run.jsonl"):

@@ -51,6 +51,17 @@ def test_the_card_is_the_one_that_cuda_uses_among_unlike_ones(machine, monkeypat
     assert (card["total"] // GIB, card["added"]) == (80, 100 * MIB)
 
 
+def test_listing_and_recording_leave_us_on_no_card(machine):
+    machine.real_bindings("24GiB,80GiB", host_pids=True)
+    machine.neighbour("1GiB")
+    assert machine.value("""
+        gpuprobe.devices()
+        with gpuprobe.record():
+            pass
+        show([gpuprobe.driver.cuda().started(), sum(len(card.processes) for card in gpuprobe.devices())])
+    """) == [False, 1]
+
+
 def test_under_mig_load_is_unknown(machine):
     machine.real_bindings(mig=0)
     usage, loads = machine.value("""

@@ -20,7 +20,7 @@ def numbered(cards: Sequence[Card]) -> list[Card]:
 def _by_uuid(entry: str, cards: Sequence[Card]) -> Card | None:
     if not entry.startswith(_UUID_PREFIXES):
         return None
-    wanted = entry.strip().lower()
+    wanted = entry.lower()
     found: dict[str, Card] = {}
     for card in reversed(cards):  # reversed, so that a MIG card's UUID ends up naming its first slice
         names = [card.uuid, card.parent, f"MIG-{card.parent}/{card.instance}"] if card.parent else [card.uuid]

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 Attribution = Literal["pid", "matched", "device", "allocator"]
 _BEST_FIRST: tuple[Attribution | None, ...] = (None, "pid", "matched", "device", "allocator")
 N = TypeVar("N", int, float)
+F = TypeVar("F", bound="Figures")
 
 
 class Parts(NamedTuple):
@@ -147,7 +148,9 @@ def _side_by_side(parts: Sequence[Figures]) -> dict[str, Any]:
 
 def _beside(first: Figures, second: Figures) -> Figures:
     """Two things that ran at the same time: the larger of each figure."""
-    return Figures(**_side_by_side((first, second)))
+    # To a rank that is not on this card, the one that is would pass for a neighbour.
+    present = [part for part in (first, second) if part.footprint != 0 or part.peak] or [first, second]
+    return Figures(**_side_by_side(present))
 
 
 def _then(first: Figures, second: Figures) -> Figures:
@@ -183,6 +186,18 @@ def summarize(devices: Mapping[str, Figures], unknown: Figures, simulated: bool)
     # A card that cannot be read may have been the largest.
     fields["exact"] = fields["exact"] and all(card.peak is not None for card in devices.values())
     return Usage(**fields, devices=devices, simulated=simulated)
+
+
+def lasting(per_second: Usage, duration: float) -> Usage:
+    """The usage of a time in which nothing changed, from that of one such second."""
+
+    def scaled(figures: F, **others: object) -> F:
+        copy = object.__new__(type(figures))  # `replace` takes ten times as long, and most spans come here
+        energy = None if figures.energy is None else figures.energy * duration
+        vars(copy).update(vars(figures), duration=duration, energy=energy, **others)
+        return copy
+
+    return scaled(per_second, devices={uuid: scaled(card) for uuid, card in per_second.devices.items()})
 
 
 def combine(usages: Iterable[Usage], how: Literal["repeat", "beside", "then"] = "repeat") -> Usage:

@@ -91,7 +91,7 @@ class Lines:
             raise RecordingError(f"cannot read {path}: {error.strerror or error}; check the path") from None
         self.header: Record = {}
         with suppress(ValueError, RecursionError):
-            self.header = json.loads(first.decode("utf-8-sig"))
+            self.header = json.loads(first.decode("utf-8-sig"), parse_constant=int)  # refuses NaN
         if not _is_header(self.header):
             cause = "it does not start with a recording's header, in UTF-8" if first else "it is empty"
             raise RecordingError(

@@ -106,7 +106,8 @@ class Gauge:
         self._credited = time
         if not trouble and (not quick or link.news or self._resized or self.restate or self._credit > 0):
             readings = link.read(time, self.restate, not last)
-            self._credit = max(-_WAIT_BURST, self._credit - (now() - time))
+            if quick:
+                self._credit = max(-_WAIT_BURST, self._credit - (now() - time))
             if readings is None:
                 trouble = link.catch_up() or NO_ANSWER
             else:

@@ -103,6 +103,7 @@ def _unchanged(before: Reading) -> Reading:
         area=0.0,
         energy=0.0,
         ticks=(),
+        stalled=False,
     )
 
 
@@ -162,7 +163,7 @@ def step(
         footprint=max(driver.ours_max, reserved_high + min(before.unpooled, unpooled) if fresh else 0),
         others=driver.others_max,
         shared=driver.was_shared,
-        exact=pool.exact and not (own_moved or children_moved),
+        exact=pool.exact and not (own_moved or children_moved or driver.stalled),
         new_context=new_context and not holding,
         attribution=driver.attribution,
         error=driver.error,

@@ -81,7 +81,6 @@ class Meter:
         self.by = os.urandom(4).hex()
         self.settings = [os.environ.get(name) for name in _SETTINGS]
         self.lock = threading.RLock()
-        self._root = root
         self._tally = Tally(driver.simulated())
         self._gauge = Gauge(self.by, root, self._emit, self._warn)
         self._warned: set[str] = set()

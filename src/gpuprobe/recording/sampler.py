@@ -138,6 +138,9 @@ class Sampler:
                         self._poll_costs.append(time.thread_time() - spent)
                 next_poll = max(next_poll + self._pace, now() + self._pace / 2)
                 self._tell_news()
+            if now() - moment > _STALL:
+                for watch in self._watches:
+                    watch.stalled = watch.news = True
             spent = time.thread_time()
 
     def _tell_news(self) -> None:

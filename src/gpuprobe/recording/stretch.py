@@ -61,6 +61,8 @@ class Reading(NamedTuple):
     """Joules above those of the previous reading's power."""
     ticks: Sequence[Sequence[float]] = ()
     """Rows of time, count, sum of our loads, and how many went wholly to a neighbour."""
+    stalled: bool = False
+    """The driver gave no answer for a while, so a high may have been missed."""
     no_load: bool = False
     total: int | None = None
     attribution: Attribution = "pid"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuprobe.pools import PoolReading
-from gpuprobe.recording.figures import Figures, Usage, combine, summarize
+from gpuprobe.recording.figures import Figures, Usage, combine, lasting, summarize
 from gpuprobe.recording.format import Record
 from gpuprobe.recording.levels import Context, Level, Load, Piece, figures, lower_bounds, step
 from gpuprobe.recording.stretch import LOAD_LAG, Reading
@@ -22,10 +22,17 @@ _NOTHING, _NO_PIECE, _NO_LOAD = Level(), Piece(), Load()
 _NONE: Mapping[str, Any] = {}
 
 
+class _Levels(dict[str, Level]):
+    """The cards at an edge. It is replaced whenever one of them changes."""
+
+    quiet: tuple[list[int], Usage] | None = None
+    """The contexts' sizes, and with those the usage of a second in which nothing changes."""
+
+
 @dataclass(slots=True)
 class _Window:
     begin: float
-    start: Mapping[str, Level]
+    start: _Levels
     start_error: str | None
     capturing: bool
     loaded_from: float
@@ -59,6 +66,15 @@ class _Window:
         return figures(times, start, end, piece, load, self.error)
 
     def usage(self, simulated: bool, whole_run: bool = False) -> Usage:
+        levels = self.start
+        if self.end is not levels or self.error or self.capturing:
+            return self._work_out(simulated, whole_run)
+        sizes = [level.context.size for level in levels.values() if level.context]
+        if levels.quiet is None or levels.quiet[0] != sizes:
+            levels.quiet = sizes, replace(self, begin=0.0, finish=1.0)._work_out(simulated, False)
+        return lasting(levels.quiet[1], self.finish - self.begin)
+
+    def _work_out(self, simulated: bool, whole_run: bool) -> Usage:
         devices = {uuid: self._card(uuid, level, whole_run) for uuid, level in self.end.items()}
         reason = self.error or _NO_CARD
         return summarize(
@@ -95,7 +111,7 @@ class Timed:
 class Tally:
     def __init__(self, simulated: bool, contexts: Sequence[Context] = ()) -> None:
         """`contexts` are those of an earlier pass over the same records, with their final sizes."""
-        self.levels: Mapping[str, Level] = {}
+        self.levels = _Levels()
         self.spans: dict[int, Timed] = {}
         self.contexts: list[Context] = []
         self.time = 0.0
@@ -134,7 +150,7 @@ class Tally:
 
     def _step(self, edge: Record) -> None:
         cards, pools, held = edge.get("cards", _NONE), edge.get("pools", _NONE), edge.get("held", _NONE)
-        levels = dict(self.levels)  # windows keep the old mapping as their start
+        levels = _Levels(self.levels)  # windows keep the old mapping as their start
         for uuid in {**cards, **pools, **held}:
             driver = Reading(**cards[uuid]) if uuid in cards else None
             before = levels.get(uuid) or Level(self.time)

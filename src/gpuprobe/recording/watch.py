@@ -31,7 +31,7 @@ class Watch:
         """Visible to the job, or used by it."""
         self.rows: dict[int, int | None] | None = None
         self.error: str | None = None
-        self.news = False
+        self.news = self.stalled = False
         self.call_time = 0.0
         self._memory: Memory | None = None
         self._unexplained: deque[int] = deque(maxlen=_CONFIRMATIONS)
@@ -238,7 +238,8 @@ class Watch:
             guessed,
             has_context,
         )
-        return reading._replace(total=self.card.total, no_load=self._no_load, error=error)
+        stalled, self.stalled = self.stalled, False
+        return reading._replace(total=self.card.total, stalled=stalled, no_load=self._no_load, error=error)
 
     def sample(self) -> Record:
         """The card's present state, for the recording."""
