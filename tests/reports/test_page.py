@@ -106,6 +106,11 @@ def test_a_row_or_a_drag_zooms_and_hovering_gives_figures(visit, suite):
     assert view(page) == pytest.approx([6, 9], abs=0.1)
     assert page.locator(".band").all_text_contents() == ["test_leaky"]
 
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    page.wait_for_function(f"() => {PLOT}.layout.xaxis.range[0] > 6.5")
+
 
 def test_names_stay_text(visit, tmp_path):
     write_html(read(awkward(tmp_path / "r.jsonl")), tmp_path / "r.html", title=AWKWARD_NAMES[0])

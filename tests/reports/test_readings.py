@@ -50,6 +50,18 @@ def test_holds_and_neighbours_are_apart_from_ours(machine):
     assert all(label in plot for label in ("footprint ", "holds ", "others ", "max 8.00 GiB"))
 
 
+def test_a_hold_starts_when_it_is_made_where_processes_have_no_size(machine):
+    machine.real_bindings(no_process_memory=True)
+    machine.neighbour("3GiB")
+    machine.run("""
+        with gpuprobe.record("r.jsonl"), gpuprobe.testing.allocate("1GiB"), gpuprobe.hold("8GiB"):
+            time.sleep(0.1)
+    """)
+    table = timeline(machine.folder / "r.jsonl")
+    assert most(table) == {"unattributed": 5, "hold": 8}
+    assert table[table.whose == "hold"].time_s.min() > table.time_s.min()
+
+
 def test_workers_are_not_each_others_neighbours(machine):
     (machine.folder / "test_it.py").write_text(
         "import gpuprobe, pytest\n"
@@ -87,6 +99,15 @@ def test_ranks_merge_by_the_wall_clock(tmp_path):
     [train] = document["stages"]
     assert (train["peak_bytes"], train["sources"]) == (6 * GIB, ["rank 1", "rank 0"])
     assert document["usage"]["duration_s"] == 8
+
+
+def test_ranks_on_cards_of_their_own_have_no_neighbours(tmp_path):
+    files = []
+    for card, (pid, peer) in enumerate([(JOB, STRANGER), (STRANGER, JOB)]):
+        written = Written(tmp_path / f"{card}.jsonl", cards=2, pid=pid).span("train", 0, 2)
+        files.append(written.memory(1, 2, card=card).memory(1, 0, card=1 - card, others={peer: 2}).finish(2))
+    [train] = report_json(*files)["stages"]
+    assert (train["peak_bytes"], train["others_bytes"], train["shared"]) == (2 * GIB, 0, False)
 
 
 def test_one_pid_on_two_hosts_is_two_processes(tmp_path):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpuprobe.reports.readings import Loads, Memory, readings
 from gpuprobe.reports.report import Report, ShownCard
 
-_INTERVALS = 32_000
+_INTERVALS = 24_000
 """Shared between the cards."""
 _MIN_INTERVALS = 500
 

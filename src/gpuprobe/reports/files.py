@@ -19,8 +19,8 @@ def _explained(path: StrPath) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
+    except OSError as error:
+        cause = error.strerror or error
         raise GPUProbeError(
             f"cannot write {os.fspath(path) or repr('')}: {cause}; choose another path"
         ) from None
@@ -32,6 +32,8 @@ def _mode(path: str) -> int | None:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         mode = None
+    except ValueError as error:  # a null character
+        raise OSError(str(error)) from None
     if not os.path.basename(path) or stat.S_ISDIR(mode or 0):
         raise OSError(errno.EISDIR, "it names a folder, not a file")
     if mode is not None and not os.access(path, os.W_OK):

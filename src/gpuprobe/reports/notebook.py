@@ -16,6 +16,11 @@ _COLUMNS, _PIXELS = 320, 2
 _LEFT, _TOP, _BANDS, _MEMORY, _LOAD, _SPACE = 70, 20, 16, 100, 30, 10
 _WIDTH = _COLUMNS * _PIXELS
 _OURS, _HELD, _OTHERS, _BUSY = "#3b76d9", "#e3a32b", "#9aa4b2", "#2a9d78"
+_UNKNOWN = "url(#gpuprobe-unknown)"
+_HATCH = (
+    '<pattern id="gpuprobe-unknown" width="6" height="6" patternUnits="userSpaceOnUse">'
+    '<path d="M0 0L6 6" stroke="#8888"/></pattern>'
+)
 _BAND_COLOURS = ("#7c9fe0", "#7cc4ad", "#c9a0dc", "#e6b980")
 
 
@@ -65,12 +70,13 @@ def _card(card: Curves, extent: tuple[float, float]) -> Iterator[str]:
     yield _text(_LEFT - 6, floor + _SPACE + 10, "100% load", "end")
     for y, height in ((_TOP, _MEMORY), (floor + _SPACE, _LOAD)):
         yield f'<rect x="{_LEFT}" y="{y}" width="{_WIDTH}" height="{height}" fill="#8881"/>'
+    used = columns(zip(times, layers[_OTHERS], strict=True), extent, _COLUMNS)
+    yield _area([1 if size is None else None for size in used], 1, floor, _MEMORY, _UNKNOWN)
     for colour, sizes in layers.items():
         yield _area(columns(zip(times, sizes, strict=True), extent, _COLUMNS), top, floor, _MEMORY, colour)
     loads = columns(((work.time, work.our_load) for work in card.work), extent, _COLUMNS, mean)
     yield _area(loads, 100, floor + _SPACE + _LOAD, _LOAD, _BUSY)
-    if highest(loads) is None:
-        yield _text(_LEFT + _WIDTH / 2, floor + _SPACE + 19, "load is unknown", "middle")
+    yield _area([1 if load is None else None for load in loads], 1, floor + _SPACE + _LOAD, _LOAD, _UNKNOWN)
 
 
 def _chart(report: Report) -> str:
@@ -90,14 +96,17 @@ def _chart(report: Report) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="GPU memory and load over time" '
         f'width="{_LEFT + _WIDTH}" viewBox="0 0 {_LEFT + _WIDTH} {bottom + 6}" fill="currentColor" '
-        f'style="max-width:100%;font:11px sans-serif">{"".join([*_bands(report), *panels])}'
+        f'style="max-width:100%;font:11px sans-serif">{"".join([_HATCH, *_bands(report), *panels])}'
         f"{_text(_LEFT, bottom, '0')}{_text(_LEFT + _WIDTH, bottom, format_duration(report.duration), 'end')}"
-        f'<text x="{_LEFT + _WIDTH // 2}" y="{bottom}" text-anchor="middle">{legend}</text></svg>'
+        f'<text x="{_LEFT + _WIDTH // 2}" y="{bottom}" text-anchor="middle">'
+        f"{legend} · hatched: unknown</text></svg>"
     )
 
 
 def _table_row(tag: str, name: str, figures: Sequence[str]) -> str:
-    others = "".join(f'<{tag} style="text-align:right">{escape(text)}</{tag}>' for text in figures)
+    others = "".join(
+        f'<{tag} style="text-align:right;padding-left:1em">{escape(text)}</{tag}>' for text in figures
+    )
     return f'<tr><{tag} style="text-align:left">{escape(name)}</{tag}>{others}</tr>'
 
 

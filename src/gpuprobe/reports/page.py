@@ -17,7 +17,7 @@ from gpuprobe.reports.readings import Owner
 from gpuprobe.reports.report import Recordings, Report
 from gpuprobe.reports.rows import Row
 from gpuprobe.text import printable
-from gpuprobe.units import MIB, format_duration, format_size
+from gpuprobe.units import MIB, format_duration
 
 _NAMED = {"ours": 8, "hold": 1, "neighbour": 3, "unattributed": 1}
 """From the bottom of the stack up: how many owners of each kind get a layer of their own."""
@@ -125,11 +125,11 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
     """A heading, a figure and a remark for each."""
     usage, by_heading = report.usage, {column.heading: column for column in cells.COLUMNS}
     counts = [(len(report.table.of_kind(kind)), kind) for kind in ("test", "stage")]
-    several = "of the largest card" if len(report.cards) > 1 else ""
-    share = f"{usage.footprint / usage.total:.0%} of the card" if usage.footprint and usage.total else several
+    several = len(report.cards) > 1
+    share = usage.footprint / usage.total if usage.footprint and usage.total else None
     remarks = {
         "peak": "in use by any one rank or worker" if len(report.whole.sources) > 1 else "in use at one time",
-        "footprint": f"{share} ({format_size(usage.total)})" if usage.footprint and usage.total else share,
+        "footprint": f"{share:.0%} of the card" if share else "with contexts and caches",
         "load": "mean, on the busiest card" if several else "mean",
         "energy": "the most of any card" if several else "for the whole card",
     }

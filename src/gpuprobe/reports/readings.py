@@ -156,13 +156,19 @@ class _Merger:
         if not card.recent or held.size == before:
             return
         latest = card.recent[-1][0]
-        base = latest.parts.get(owner, 0) - (held.size - before)
+        home = owner if latest.ours is not None else UNATTRIBUTED
+        base = latest.parts.get(home, 0) - (held.size - before)
+        showing = {}
         for index in reversed(range(len(card.recent))):
             memory, holds = card.recent[index]
-            moved = memory.parts.get(owner, 0) - base
-            if time - memory.time > _HOLD_LAG or not 0 < moved / (held.size - before) <= 1:
+            moved = memory.parts.get(home, 0) - base
+            if not 0 < moved / (held.size - before) <= 1:
                 break
-            card.recent[index] = memory, {**holds, owner: before + moved}
+            if time - memory.time > _HOLD_LAG:  # memory has not moved, so the sample is yet to come
+                return
+            showing[index] = memory, {**holds, owner: before + moved}
+        for index, reading in showing.items():
+            card.recent[index] = reading
         yield from self._push(card, latest._replace(time=max(time, card.time)))
 
     def tick(self, time: float, tick: Tick) -> Activity:

@@ -99,7 +99,7 @@ function memoryTicks(top, count) {
 }
 
 /** The traces and layout, and `at(time)`, which gives what is drawn there. */
-function cardFigure(card, { view, fit, chosen }, width, compact) {
+function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
   const grain = ((view[1] - view[0]) * GRAIN_PIXELS) / (width - MARGIN.l - MARGIN.r);
   const steps = stepsIn(card.times, view, grain);
   const picks = steps.map((step) => fullest(card, step));
@@ -107,7 +107,6 @@ function cardFigure(card, { view, fit, chosen }, width, compact) {
   const [load, ourLoad, power] = [card.load, card.ourLoad, card.power].map((values) =>
     work.map((step) => meanOver(card.workTimes, values, step)),
   );
-  const highest = largest(picks.map((pick) => card.used[pick]));
   const top = card.mib && !(fit && highest) ? card.mib * 1.03 : Math.max(4, highest * 1.12);
 
   const zeros = work.map(() => 0);

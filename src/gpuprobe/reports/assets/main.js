@@ -9,6 +9,8 @@ const byId = (id) => document.getElementById(id);
 const state = {
   view: WHOLE,
   chosen: null,
+  // The most MiB in view on any card, so that fitted axes can still be compared.
+  highest: 0,
   // Against the card's size, a small job would be a flat line.
   fit: report.cards.every((card) => largest(card.used) < 0.15 * card.mib),
 
@@ -53,6 +55,8 @@ function draw() {
   const whole = to - from >= LONGEST_VIEW * (1 - 1e-9);
   for (const panel of panels) panel.node.hidden = !panel.card.shown;
   byId("cards").classList.toggle("many", shown.length > 1);
+  const inView = ({ card }) => card.used.slice(Math.max(0, indexAt(card.times, from)), indexAt(card.times, to) + 1);
+  state.highest = largest(shown.flatMap(inView));
   for (const panel of shown) panel.draw(shown.length > 2);
   const range = state.view.map((time) => formatTime(time, (to - from) / 100)).join(" to ");
   byId("view").textContent = [whole ? "whole run" : range, state.chosen?.name].filter(Boolean).join(" · ");
