@@ -28,3 +28,11 @@ def machine(tmp_path, monkeypatch):
 def _needs_gpu():
     if not _has_gpu():
         pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """These tests share the real cards, so under xdist one worker runs them all."""
+    for item in items:
+        if item.path.is_relative_to(os.path.dirname(__file__)):
+            item.add_marker(pytest.mark.xdist_group("hardware"))

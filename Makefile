@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench test-oldest test-newest
+
+# The report on examples/: on the real GPU if there is one, else on a simulated one.
+demo: $(VENV)/demo-installed
+	@if $(BIN)/python -c 'import gpuprobe; assert gpuprobe.devices()' 2>/dev/null; then :; else \
+		echo 'No GPU was found, so this runs on a simulated one.'; \
+		export GPUPROBE_SIMULATE=1x24GiB; \
+	fi; \
+	$(BIN)/pytest examples --gpu-report --gpu-leaks=warn
+
+test: lint
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
+lint: $(VENV)/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/dev-installed
+	$(BIN)/pip install --quiet nvitop
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# The built wheel, on the ends of the supported versions. Lightning's tests run with EXTRA=lightning.
+test-oldest: PYTHON = python3.10
+test-oldest: CONSTRAINTS = --constraint .ci/oldest.txt
+test-oldest test-newest:
+	$(PYTHON) -m venv --clear $(VENV)-$@
+	$(VENV)-$@/bin/pip install --quiet $(CONSTRAINTS) '.[html,xdist,test]' $(if $(EXTRA),'.[lightning]' lightning torch==2.13.0)
+	$(VENV)-$@/bin/pytest -n auto --maxprocesses 4 --dist loadgroup $(TESTS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/demo-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable . pytest
+	@touch $@
+
+$(VENV)/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
