@@ -91,6 +91,28 @@ def test_figures_come_back_with_the_driver(machine, quirk):
     """) == [None, 40, 100]
 
 
+def test_a_driver_that_was_slow_between_spans_is_asked_again(machine):
+    machine.real_bindings()
+    assert (
+        machine.value("""
+        import fake_driver
+        with gpuprobe.measure():
+            pass
+        fake_driver.switch(slow=0.025)
+        time.sleep(1.5)
+        fake_driver.switch(slow=False)
+        for _ in range(100):
+            time.sleep(0.1)
+            with gpuprobe.measure() as usage:
+                pass
+            if not usage.reason:
+                break
+        show(usage.added)
+    """)
+        == 0
+    )
+
+
 def test_a_span_in_which_the_driver_hung_for_a_while_is_not_exact(machine):
     machine.real_bindings()
     assert machine.value("""

@@ -16,7 +16,7 @@ class CupyPool:
         self._cupy: Any = None
         self._thread = threading.local()
         self._peaks: dict[int, tuple[int, int]] = {}
-        self._reserved: dict[int, int] = {}
+        self._last: dict[int, PoolReading] = {}
         self._hook_error: Exception | None = None
 
     def attach(self, edge: Callable[[], None]) -> bool:
@@ -50,30 +50,34 @@ class CupyPool:
         peak, reserved_peak = self._peaks.get(device, (0, 0))
         return max(peak, used), max(reserved_peak, reserved)
 
-    def _reachable(self, ordinals: Iterable[int]) -> list[int]:
+    def _reachable(self, ordinals: list[int]) -> list[int]:
         """Leaving a `Device` block sets the earlier device again, which would give that one a context.
 
         So would the user's own blocks: while the current device has none, this thread has not used CuPy.
         """
-        ordinals = list(ordinals)
         return ordinals if self._cupy.cuda.runtime.getDevice() in ordinals else []
 
     def capturing(self) -> bool:
         return False
 
     def read(self, ordinals: Iterable[int]) -> dict[int, PoolReading]:
-        return {ordinal: self._read(ordinal) for ordinal in self._reachable(ordinals)}
+        ordinals = list(ordinals)
+        unchanged = {ordinal: self._last[ordinal].at_rest() for ordinal in ordinals if ordinal in self._last}
+        return unchanged | {ordinal: self._read(ordinal) for ordinal in self._reachable(ordinals)}
 
     def _read(self, device: int) -> PoolReading:
         with self._cupy.cuda.Device(device):
             used, reserved = self._sizes()
         # Growth that no hook saw came from another thread, or before the hook. A pool grows only on need.
-        unseen = reserved - max(self._reserved.get(device, 0), self._peaks.get(device, (0, 0))[1])
+        unseen = reserved - max(
+            self._last.get(device, PoolReading()).reserved, self._peaks.get(device, (0, 0))[1]
+        )
         peak, reserved_peak = self._highs(device, max(used, unseen), reserved)
-        self._peaks[device], self._reserved[device] = (used, reserved), reserved
-        return PoolReading(used, peak, reserved, reserved_peak, exact=unseen <= 0)
+        self._peaks[device] = used, reserved
+        self._last[device] = PoolReading(used, peak, reserved, reserved_peak, exact=unseen <= 0)
+        return self._last[device]
 
     def release_cache(self) -> None:
-        for ordinal in self._reachable(driver.cuda().contexts()):
+        for ordinal in self._reachable(list(driver.cuda().contexts())):
             with self._cupy.cuda.Device(ordinal):
                 self._cupy.get_default_memory_pool().free_all_blocks()

@@ -228,7 +228,7 @@ def figures(
         kept=sum(last) - sum(first),
         footprint=None if pool_only else max(start.footprint, piece.footprint),
         start=sum(first),
-        mean=None if pool_only else round(mean),
+        mean=None if pool_only else round(mean / 1024) * 1024,  # finer than that is rounding noise
         load=percent,
         energy=max(0.0, end.energy_at(finish) - start.energy_at(begin)) if powered else None,
         others=None if error or others is None or end.driver.others is None else max(others, piece.others),

@@ -122,12 +122,12 @@ class Sampler:
         while True:
             self.busy_since = None
             # select() takes microseconds, where poll() would round the wait up to a millisecond.
-            wait = max(0, next_poll - now()) if self._time < self._rest_at else None
+            wait = None if self._resting else max(0, next_poll - now())
             asked = select.select([self._channel], (), (), wait)[0]
             self.busy_since = moment = now()
             if asked:
                 self._serve()
-            if moment >= next_poll and self._time < self._rest_at:
+            if moment >= next_poll and not self._resting:
                 if moment >= next_tick:
                     next_tick = max(next_tick + driver.TICK, moment + driver.TICK / 2)
                     self._tick()
@@ -173,8 +173,13 @@ class Sampler:
                     if not watch.error:
                         watch.sort(self._stamp(now()))
 
+    @property
+    def _resting(self) -> bool:
+        """Never on a slow driver: no edge would ask, so only polling can tell that it has recovered."""
+        return self._time >= self._rest_at and not self._slow
+
     def _wake(self) -> None:
-        resting, self._rest_at = self._time >= self._rest_at, math.inf
+        resting, self._rest_at = self._resting, math.inf
         if resting:
             self._tick()
 

@@ -71,7 +71,8 @@ class _Window:
             return self._work_out(simulated, whole_run)
         sizes = [level.context.size for level in levels.values() if level.context]
         if levels.quiet is None or levels.quiet[0] != sizes:
-            levels.quiet = sizes, replace(self, begin=0.0, finish=1.0)._work_out(simulated, False)
+            begin = max((level.time for level in levels.values()), default=0.0)
+            levels.quiet = sizes, replace(self, begin=begin, finish=begin + 1)._work_out(simulated, False)
         return lasting(levels.quiet[1], self.finish - self.begin)
 
     def _work_out(self, simulated: bool, whole_run: bool) -> Usage:
