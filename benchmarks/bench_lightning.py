@@ -20,7 +20,7 @@ import gpuprobe
 BLOCK = 50
 """Steps timed together: the default logging interval, so that each block holds its share of logging."""
 CASES = (("at the default interval", 50, 20, 6, 4), ("when logging each step", 1, 5, 2, 10))
-"""The name, `log_every_n_steps`, trials, blocks in each, and how many times cheaper the callback should be."""
+"""The name, `log_every_n_steps`, trials, blocks in each, and how many times cheaper we should be."""
 
 _COUNTERS = (
     "allocation segment active inactive_split allocated_bytes reserved_bytes active_bytes "

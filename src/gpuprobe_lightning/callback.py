@@ -48,14 +48,19 @@ class GPUProbeCallback(EitherCallback):
                 run.finish(complete=complete, print_table=self.print_table)
             self.stages = self.stages | run.stages
 
+    def _finish_at_exit(self) -> None:
+        """A worker of `ddp_spawn` that raises gets no hook at all."""
+        if run := self._run:
+            self._finish()
+            with attempt("save the last points"):
+                run.outputs.rescue_loggers()
+
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._finish()
         task = getattr(stage, "value", stage)
-        team = ranks.meet(trainer, task)
         with attempt("start measuring"):
-            self._run = Run(trainer, team, task)
-            # A worker of `ddp_spawn` that raises gets no hook at all.
-            self._run.cleanup.callback(internals.at_process_end(self._finish))
+            self._run = Run(trainer, ranks.meet(trainer, task), task)
+            self._run.cleanup.callback(internals.at_process_end(self._finish_at_exit))
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._finish(complete=True)

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import textwrap
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,9 @@ from gpuprobe_lightning.ranks import Team
 
 if TYPE_CHECKING:
     from pytorch_lightning.loggers import Logger
+
+
+_RESCUE_WAIT = 5.0
 
 
 def warn(problem: str) -> None:
@@ -56,8 +60,7 @@ class _RankRun:
         for tag, value in metrics.items():
             self._writer.add_scalar(tag, value, step)
 
-    def save(self) -> None:
-        """For the end: nobody else closes this writer."""
+    def close(self) -> None:
         if self._writer:
             self._writer.close()
 
@@ -65,10 +68,12 @@ class _RankRun:
 class Outputs:
     def __init__(self, team: Team, loggers: Sequence["Logger"], *, files: bool) -> None:
         self._team = team
-        self._loggers: list[Logger | _RankRun] = []
+        self._rank_run = _RankRun(
+            os.path.join(team.tensorboard_folder or team.log_folder, f"rank{team.rank}")
+        )
+        self._loggers: list[Any] = []
         if files and loggers:
-            folder = os.path.join(team.tensorboard_folder or team.log_folder, f"rank{team.rank}")
-            self._loggers += [_RankRun(folder)] if team.rank else loggers
+            self._loggers += [self._rank_run] if team.rank else loggers
         self._files = files
         self._name = f"rank{team.rank}-{team.run_name}"
         self._path = os.path.join(team.log_folder, f"gpuprobe-{self._name}.jsonl")
@@ -108,15 +113,26 @@ class Outputs:
 
     def log_table(self, lines: Sequence[str], task: str, step: int) -> None:
         code_block = textwrap.indent("\n".join(lines), "    ")  # which Markdown leaves as it is
-        logger: Any
         for logger in filter(is_tensorboard, self._loggers):
             with attempt("write the table for TensorBoard"):
                 logger.experiment.add_text(f"{tags.TABLE}/{task}", code_block, step)
 
-    def save(self) -> None:
-        for logger in self._loggers:
-            with attempt("save the last points"):
-                logger.save()
+    def close(self) -> None:
+        """Lightning closes its own loggers."""
+        with attempt("save the last points"):
+            self._rank_run.close()
+
+    def rescue_loggers(self) -> None:
+        """Save them where Lightning will not. After Ctrl-C, TensorBoard's writer can block for minutes."""
+
+        def save() -> None:
+            for logger in () if self._team.rank else self._loggers:
+                with attempt("save the last points"):
+                    logger.save()
+
+        saving = threading.Thread(target=save, daemon=True)
+        saving.start()
+        saving.join(_RESCUE_WAIT)
 
     def keep_recording(self, recorder: Recorder) -> None:
         if self._recorded and self._remote:

@@ -1,7 +1,7 @@
 """One rank's measuring of one call to `fit`, `validate`, `test` or `predict`."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpuprobe import Usage
 from gpuprobe.recording import Span
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Run:
     def __init__(self, trainer: "Trainer", team: Team, task: str) -> None:
         self._trainer, self._team, self._task = trainer, team, task
-        self._options: Any = trainer  # it gains attributes that its class does not declare
+        self._options = cast(Any, trainer)  # it gains attributes that its class does not declare
         self.stages: dict[str, Usage] = {}
         self._train = Stage("train", self.stages)
         self._training = False
@@ -27,10 +27,10 @@ class Run:
         self._unlogged_step: int | None = None
         """The step of the latest batch, until a point covers it."""
         self._names, self._too_many_names = tags.UserNames(), False
-        self._outputs = Outputs(team, trainer.loggers, files=not self._options.fast_dev_run)
+        self.outputs = Outputs(team, trainer.loggers, files=not self._options.fast_dev_run)
         self._logging = bool(trainer.loggers)
         self.cleanup = ExitStack()
-        self._recorder = self._outputs.start_recorder()
+        self._recorder = self.outputs.start_recorder()
         self._recorder.on_stage = self._user_stage_ended
         self.cleanup.callback(self._recorder.stop)
 
@@ -53,7 +53,7 @@ class Run:
         """Training resumes only with its own next hook: other `on_validation_end` hooks may free memory."""
         if stage := self._evaluation:
             self._evaluation = None
-            self._outputs.log(stage.end(), internals.logged_step(self._trainer))
+            self.outputs.log(stage.end(), internals.logged_step(self._trainer))
 
     def begin_training(self) -> None:
         def before_fetch() -> None:
@@ -86,7 +86,7 @@ class Run:
         self.phases.stop()
         if step is not None and self._is_logged(step) and not internals.accumulating(self._trainer):
             self._unlogged_step = None
-            self._outputs.log(self._train.cut(), step)
+            self.outputs.log(self._train.cut(), step)
 
     def end_training(self) -> None:
         """Batches since the last logging step get a point too, so that no spike is lost."""
@@ -95,7 +95,7 @@ class Run:
             self.phases.stop()
             step = self._unlogged_step
             points = self._train.end(with_window=step is not None)
-            self._outputs.log(points, self._last_step() if step is None else step)
+            self.outputs.log(points, self._last_step() if step is None else step)
 
     def _last_step(self) -> int:
         return max(0, internals.logged_step(self._trainer) - 1)
@@ -106,7 +106,7 @@ class Run:
             self.end_evaluation()
             self.end_training()
             has_gpu = not self._recorder.failure
-        team, outputs = self._team, self._outputs
+        team, outputs = self._team, self.outputs
         parts = team.share(table.encode(self.stages), wait=complete)
         lines = {rank: table.decode(part) for rank, part in parts.items()}
         if (has_gpu and self.stages) or any(map(table.measured, lines.values())):
@@ -114,7 +114,7 @@ class Run:
             if print_table and not (complete and team.rank):
                 outputs.print_table(text)
             outputs.log_table(text, self._task, self._last_step())
-        outputs.save()
+        outputs.close()
         outputs.keep_recording(self._recorder)
         if has_gpu and self.stages:
             outputs.write_timeline(self._recorder)

@@ -1,7 +1,7 @@
 """The closing table. Pure."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from gpuprobe import Usage, format_duration, format_size, printable
@@ -19,7 +19,7 @@ class Line:
     peak: int | None
     room: int | None
     load: float | None
-    note: str | None
+    notes: Sequence[str]
     simulated: bool
 
 
@@ -34,22 +34,27 @@ def _room(usage: Usage) -> int | None:
     return min(rooms) if rooms and len(rooms) == len(cards) else None
 
 
-def _note(usage: Usage) -> str | None:
+def _notes(usage: Usage) -> Iterator[str]:
+    """Why figures are unknown, or less than they seem."""
     if usage.attribution == "allocator":
-        return f"only the frameworks' pools are counted: {usage.reason}"
-    if usage.reason:
-        return usage.reason if usage.peak is None else f"measured only in part: {usage.reason}"
-    if usage.attribution == "device":
-        return "the whole card is counted, since the driver does not say whose memory is whose"
-    if usage.shared and usage.load:
-        return "load is an estimate, since others were on the card"
-    return None
+        yield f"only the frameworks' pools are counted: {usage.reason}"
+    elif usage.reason:
+        yield f"{_UNKNOWN if usage.peak is None else 'measured only in part'}: {usage.reason}"
+    else:
+        if usage.attribution == "device":
+            yield "the whole card is counted, since the driver does not say whose memory is whose"
+        if _room(usage) is None:
+            yield f"{_UNKNOWN} room left: the driver does not say how full the card is"
+        if usage.load is None:
+            yield f"{_UNKNOWN} load: {usage.load_reason}"
+        elif usage.shared and usage.load:
+            yield "load is an estimate, since others were on the card"
 
 
 def encode(stages: Mapping[str, Usage]) -> str:
     """One rank's part of the table, as text that can be sent to rank 0."""
     lines = [
-        Line(stage, usage.duration, usage.peak, _room(usage), usage.load, _note(usage), usage.simulated)
+        Line(stage, usage.duration, usage.peak, _room(usage), usage.load, [*_notes(usage)], usage.simulated)
         for stage, usage in stages.items()
     ]
     return json.dumps([astuple(line) for line in lines])
@@ -82,20 +87,31 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
+def _footnotes(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
+    noted = {rank: [note for line in part for note in line.notes] for rank, part in parts.items()}
+    for note in dict.fromkeys(note for notes in noted.values() for note in notes):
+        ranks = [rank for rank in noted if note in noted[rank]]
+        yield printable(note if len(ranks) == len(parts) else f"{note} ({_named(ranks)})")
+    if len(parts) < size:
+        yield f"this covers {_named(parts)} only, of {size}; each rank's recording has its own figures"
+
+
+def _named(ranks: Collection[int]) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
+
+
 def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complete: bool) -> list[str]:
     """The table's lines, from the parts of some of `size` ranks."""
     stages: dict[str, dict[int, Line]] = {stage: {} for stage in STAGES}
-    notes: dict[str, None] = {}
     for rank, part in parts.items():
         for line in part:
             stages[line.stage][rank] = line
-            if line.note:
-                notes[f"rank {rank}: {line.note}" if size > 1 else line.note] = None
-    if len(parts) < size:
-        ranks = ", ".join(map(str, parts))
-        notes[f"this covers rank {ranks} only, of {size}; each rank's recording has its own figures"] = None
     simulated = any(line.simulated for part in parts.values() for line in part)
     remarks = ", ".join(["simulated"] * simulated + ["cut short"] * (not complete))
     title = f"gpuprobe: {task} ({remarks})" if remarks else f"gpuprobe: {task}"
     rows = [_row(stage, lines, size > 1) for stage, lines in stages.items() if lines]
-    return [title, *_aligned([["stage", "time", "peak", "room left", "load"], *rows]), *map(printable, notes)]
+    return [
+        title,
+        *_aligned([["stage", "time", "peak", "room left", "load"], *rows]),
+        *_footnotes(parts, size),
+    ]

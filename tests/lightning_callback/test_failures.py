@@ -180,3 +180,4 @@ def test_sick_drivers_give_right_figures_or_none(machine, tmp_path):
     for name in ("broken", "dying", "hanging"):
         assert said[name].count("What it cannot measure is unknown") == 1
     assert rows(said["dying"])["train"] == ["n/a"] * 3
+    assert "\nn/a: the NVIDIA driver" in said["dying"]

@@ -1,5 +1,6 @@
 """Two ranks on the CPU, talking over loopback. They share one card, and validate unequally many batches."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def test_ddp_spawn_and_a_rank_that_raises_under_it(machine, tmp_path):
     assert "1.22 GiB (rank 1)" in second
     assert "cut short" in second
     assert curves(tmp_path / "logs/version_1/rank1")["gpu/train/peak_mib"] == {1: 1250, 2: 1250}
-    assert result.stdout
+    assert "KeyError: 'mine'" in result.stdout
 
 
 def test_torchrun_as_two_nodes(tmp_path):
@@ -106,6 +107,28 @@ def test_a_rank_without_a_driver_holds_nobody_up(job, tmp_path):
     assert peaks(tmp_path / "logs/version_0/rank1") == {"train": 200}
     assert rows(result.stderr)["train"][0] == "200 MiB (rank 1)"
     assert "gpuprobe: fit (simulated)" in result.stderr
+    assert re.search(r"^n/a: .* \(rank 0\)$", result.stderr, re.MULTILINE)
+
+
+def test_a_failing_worker_saves_its_loggers_and_does_not_wait_for_a_stuck_one(job, tmp_path):
+    result = job(
+        """
+        class Stuck(pl.loggers.CSVLogger):
+            def save(self):
+                if os.path.exists("failed"):
+                    time.sleep(600)
+        class Failing(Model):
+            def on_train_batch_end(self, *_):
+                open("failed", "w").close()
+                raise KeyError("mine")
+        loggers = [pl.loggers.CSVLogger("csv", name=""), Stuck("stuck")]
+        trainer(strategy="ddp_fork", devices=1, logger=loggers).fit(Failing(), data(4))
+    """,
+        status=1,
+    )
+    assert "KeyError: 'mine'" in result.stderr
+    assert rows(result.stderr)["train"][0] == "200 MiB"
+    assert "gpu/train/peak_mib" in (tmp_path / "csv/version_0/metrics.csv").read_text()
 
 
 def test_rank_0_does_not_wait_long_for_a_rank_that_is_far_behind(job):
