@@ -103,16 +103,17 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
     # Hooks of later plugins wrap those of earlier ones: a test's turn covers its runs, and they its figures.
     if settings.measures or used - {"gpu_hold"}:
         _quiet_warnings(config)
-        config.stash[_MEASURING] = measuring = Measuring(
-            _recording_file(config, worker), worker.get("workerid")
-        )
+        limited = "gpu_limit" in used or settings.limit is not None
+        phases = bool(limited or settings.baseline or settings.report_json or settings.report_recording)
+        measuring = Measuring(_recording_file(config, worker), worker.get("workerid"), phases=phases)
+        config.stash[_MEASURING] = measuring
         config.add_cleanup(measuring.stop)
         register(OutOfMemorySection(measuring, controller), "gpuprobe-out-of-memory")
         register(measuring, "gpuprobe-measuring")
         if settings.report and getattr(config.option, "xmlpath", None):
             register(JUnitProperties(measuring), "gpuprobe-junit")
         checks: list[Check] = []
-        if "gpu_limit" in used or settings.limit is not None:
+        if limited:
             checks.append(limits := LimitCheck(settings.limit))
             register(limits, "gpuprobe-limits")
         if settings.baseline:

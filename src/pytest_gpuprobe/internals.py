@@ -31,6 +31,11 @@ def fixture_definitions(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
     return [definitions[-1] for definitions in by_name.values() if definitions]
 
 
+def is_parameter(fixture: pytest.FixtureDef[Any]) -> bool:
+    """pytest hands the values of `parametrize` to a test as fixtures."""
+    return getattr(fixture.func, "__name__", "") == "get_direct_param_fixture_func"
+
+
 def is_set_up(fixture: pytest.FixtureDef[Any]) -> bool:
     return fixture.cached_result is not None
 

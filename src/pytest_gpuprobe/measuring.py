@@ -37,6 +37,8 @@ class Attempt:
     out_of_memory: bool = False
     other_failure: bool = False
     failed_fixtures: list[tuple[pytest.FixtureDef[Any], Any]] = field(default_factory=list)
+    has_fixtures: bool = False
+    """Without any of its own, a test's set-up and teardown run no code that is worth waiting for a reading."""
     ended: bool = False
 
     def before_teardown(self) -> Usage:
@@ -45,7 +47,7 @@ class Attempt:
 
 
 class Measuring:
-    def __init__(self, file: RecordingFile | None, worker: str | None) -> None:
+    def __init__(self, file: RecordingFile | None, worker: str | None, *, phases: bool) -> None:
         self.attempt: Attempt | None = None
         """The running test, or the last one."""
         self.again = False
@@ -53,7 +55,7 @@ class Measuring:
         self.fixtures: dict[pytest.FixtureDef[Any], tuple[Span, Usage]] = {}
         """The wider fixtures that are set up, and what their set-up did."""
         self.kept_by_test: dict[str, Usage] = {}
-        self._file, self._worker = file, worker
+        self._file, self._worker, self._phases = file, worker, phases
         self._running: list[list[Span]] = []
         """A stack. A wider fixture pauses the test, or the fixture that asked for it."""
         self._whole = Span("", "run", recorded=False)
@@ -95,25 +97,30 @@ class Measuring:
             self._rejoin_after_fork()
         self._end_attempt()
         span = Span(test_key(item), "test", again=True) if self.again else Span(test_key(item), "test")
-        self.attempt = Attempt(item, span, [Span("setup", "phase")], time.monotonic())
+        self.attempt = Attempt(item, span, [Span("setup", "phase")] if self._phases else [], time.monotonic())
         self._running = [[span, *self.attempt.phases]]
         edge(begin=self._running[0], quick=True)
         return (yield)
 
-    def _next_phase(self, name: str, quick: bool) -> None:
-        if (attempt := self.attempt) and not attempt.ended:
+    def _next_phase(self, name: str) -> None:
+        if not (attempt := self.attempt) or attempt.ended:
+            return
+        needs_reading = name == "teardown" or attempt.has_fixtures
+        if self._phases:
             attempt.phases.append(Span(name, "phase"))
             self._running = [[attempt.span, attempt.phases[-1]]]
-            edge(end=attempt.phases[-2:-1], begin=attempt.phases[-1:], quick=quick)
+            edge(end=attempt.phases[-2:-1], begin=attempt.phases[-1:], quick=not needs_reading)
+        elif needs_reading:
+            inner_edge()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._next_phase("call", quick=not _has_fixtures(item))
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        self._next_phase("call")
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
-        self._next_phase("teardown", quick=False)
+        self._next_phase("teardown")
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -126,7 +133,7 @@ class Measuring:
             if call.excinfo:
                 attempt.failures.append(call.excinfo)
             if call.when == "teardown":  # only now has every other plugin finished with the test's values
-                if _has_fixtures(item):
+                if attempt.has_fixtures:
                     inner_edge()
                 if attempt.failures or attempt.span.eventful:
                     self.settle()
@@ -148,7 +155,7 @@ class Measuring:
         if (attempt := self.attempt) and not attempt.ended:
             attempt.ended, self._running = True, []
             attempt.failures.clear()
-            edge(end=[attempt.phases[-1], attempt.span], quick=True)
+            edge(end=[*attempt.phases[-1:], attempt.span], quick=True)
             if attempt.span.eventful and left_memory(attempt.span.usage):
                 self.kept_by_test[attempt.span.name] = attempt.span.usage
 
@@ -167,7 +174,11 @@ class Measuring:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: Any
     ) -> Generator[None, object, object]:
+        if internals.is_parameter(fixturedef):
+            return (yield)
         if request.scope == "function":
+            if self.attempt:
+                self.attempt.has_fixtures = True
             return (yield)
         span = Span(fixturedef.argname, "fixture", scope=request.scope, key=fixture_key(fixturedef))
         self._enter(span, first=True)
@@ -193,10 +204,6 @@ class Measuring:
                 internals.drop_fixture_value(fixturedef, self.attempt.item if self.attempt else None)
                 _collect_garbage(span)
             self._leave(span, last=True)
-
-
-def _has_fixtures(item: pytest.Item) -> bool:
-    return bool(getattr(item, "fixturenames", True))
 
 
 def _may_have_left_memory(usage: Usage) -> bool:

@@ -13,7 +13,8 @@ TORCH = """
     def tensor(mib): return torch.empty(mib * 2**20, dtype=torch.uint8, device="cuda")
     def product():
         matrix = torch.ones(1024, 1024, device="cuda")
-        return (matrix @ matrix).sum().item()
+        matrix @ matrix
+        torch.cuda.synchronize()
 """
 
 
