@@ -29,7 +29,7 @@ test-oldest: PYTHON = python3.10
 test-oldest: CONSTRAINTS = --constraint .ci/oldest.txt
 test-oldest test-newest:
 	$(PYTHON) -m venv --clear $(VENV)-$@
-	$(VENV)-$@/bin/pip install --quiet $(CONSTRAINTS) '.[html,xdist,test]' $(if $(EXTRA),'.[lightning]' lightning torch==2.13.0)
+	$(VENV)-$@/bin/pip install --quiet $(CONSTRAINTS) '.[test]' $(if $(EXTRA),'.[lightning]' lightning torch==2.13.0)
 	$(VENV)-$@/bin/pytest -n auto --maxprocesses 4 --dist loadgroup $(TESTS)
 
 $(BIN)/pip:

@@ -38,7 +38,7 @@ class Attempt:
     other_failure: bool = False
     failed_fixtures: list[tuple[pytest.FixtureDef[Any], Any]] = field(default_factory=list)
     has_fixtures: bool = False
-    """Without any of its own, a test's set-up and teardown run no code that is worth waiting for a reading."""
+    """Without any of its own, a test's set-up and teardown run no code that is worth a fresh reading."""
     ended: bool = False
 
     def before_teardown(self) -> Usage:

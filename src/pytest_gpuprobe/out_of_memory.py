@@ -11,7 +11,6 @@ import pytest
 
 import gpuprobe
 from gpuprobe import Device, Figures, Usage, format_size, printable
-from gpuprobe.sharing import card_label
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import where
 from pytest_gpuprobe.measuring import Attempt, Measuring
@@ -90,7 +89,7 @@ class OutOfMemorySection:
         for uuid, card in (used or usage.devices).items():
             if device := devices.get(uuid):
                 free = f"{format_size(device.free)} free of {format_size(device.total)}"
-                yield f"{card_label(device)}, {device.name}: {free}"
+                yield f"{device.label}, {device.name}: {free}"
             for who, what in (*self._ours(uuid, card), *self._others(device, card)):
                 if what:
                     yield f"  {who + ':':<16}{what}"

@@ -69,7 +69,7 @@ def select(config: pytest.Config, settings: Settings) -> Selection | None:
     if (preference := sharing.prefer_idle()) is None:
         return Selection()
     config.add_cleanup(preference.lease.release)
-    first = f"{sharing.card_label(preference.first)} ({preference.first.name})"
+    first = f"{preference.first.label} ({preference.first.name})"
     if preference.passed_over:
         return Selection(f"{first} goes first, since {preference.passed_over}")
     return Selection(f"leased {first}" if preference.lease.devices else None)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpuprobe import Usage, format_duration, format_size, printable
-from gpuprobe.sharing import card_label
 from pytest_gpuprobe.rows import Rows
 
 _COLUMNS = "{:>10} {:>10} {:>10} {:>10} {:>5} {:>8}  {}"
@@ -76,7 +75,7 @@ def lines(rows: Rows, top: int) -> list[str]:
     fixtures = [(f"{row.name} ({row.scope})", row.usage) for row in rows.fixtures if _used_gpu(row.usage)]
     used = {uuid for _, usage in tests + fixtures for uuid, card in usage.devices.items() if card.footprint}
     cards = [
-        f"{card_label(card)}: {card.name}, {format_size(card.total)}"
+        f"{card.label}: {card.name}, {format_size(card.total)}"
         for uuid, card in rows.recording.cards.items()
         if uuid in used
     ]

@@ -115,6 +115,18 @@ def test_odd_drivers_give_right_and_labelled_figures(suite, machine, quirk, attr
     assert {test["attribution"] for test in result.tests.values()} == {attribution}
 
 
+def test_an_idle_card_does_not_stand_in_for_one_with_unknown_load(suite, machine):
+    machine.real_bindings("2x24GiB", mig=0)
+    suite.write("""
+        def test_it():
+            use("10MiB", device=0)
+            use("10MiB", device=1)
+            busy(1, device=[uuid[:3] for uuid in gpuprobe.driver.cuda().uuids()].index("MIG"))
+    """)
+    test = suite.report().tests["test_it"]
+    assert (test["load_percent"], test["load_reason"]) == (None, "the driver gives no load for this card")
+
+
 @pytest.mark.parametrize(
     "fault",
     [

@@ -52,7 +52,7 @@ def doctor() -> None:
     cards = driver.cards()
     fact("driver", driver.monitor().version())
     for card in cards:
-        fact("card", f"{sharing.card_label(card)}: {card.error or card.name}")
+        fact("card", f"{card.label}: {card.error or card.name}")
     with sharing.Query(free=_ROOM, allow_unknown=True).lease() as lease:
         fact("leases", sharing.folder() + ("" if sharing.leases() else " cannot be used"))
         fact("trials", f"on {lease}")

@@ -32,7 +32,7 @@ def _choose(names: tuple[str, ...]) -> list[str]:
         raise InvalidValue("--device is empty; give indices as `gpuprobe status` shows them, UUIDs, or all")
     for card in chosen.difference(usable):
         cause = f"out of order ({card.error})" if card.error else "outside CUDA_VISIBLE_DEVICES"
-        raise InvalidValue(f"{sharing.card_label(card)} is {cause}; choose another with --device")
+        raise InvalidValue(f"{card.label} is {cause}; choose another with --device")
     return [card.uuid for card in sorted(chosen, key=lambda card: (card.total or 0, card.index, card.uuid))]
 
 

@@ -31,6 +31,13 @@ class Card:
     instance: str | None = None
     """For a MIG slice, `<GPU instance>/<compute instance>`."""
 
+    @property
+    def label(self) -> str:
+        """Its short name in messages, with `nvidia-smi`'s index if that is known."""
+        if self.index < 0:
+            return self.uuid[:12]
+        return f"GPU {self.index}" + (f" (MIG {self.instance})" if self.instance else "")
+
 
 class Memory(NamedTuple):
     """`used` leaves out the driver's own reservation, as `nvidia-smi` does."""

@@ -185,6 +185,8 @@ def summarize(devices: Mapping[str, Figures], unknown: Figures, simulated: bool)
     fields["duration"] = unknown.duration
     # A card that cannot be read may have been the largest.
     fields["exact"] = fields["exact"] and all(card.peak is not None for card in devices.values())
+    if fields["load"] == 0 and (unread := [card for card in cards if card.load is None]):
+        fields |= {"load": None, "load_ticks": 0, "load_reason": unread[0].load_reason}
     return Usage(**fields, devices=devices, simulated=simulated)
 
 

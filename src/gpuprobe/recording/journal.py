@@ -32,6 +32,7 @@ class Journal:
         self._sinks[key] = Sink(descriptor)
         cards = [
             {"uuid": card.uuid, "index": card.index, "name": card.name, "total": card.total}
+            | ({"instance": card.instance} if card.instance else {})
             for card in (watch.card for watch in self.watches)
         ]
         self._write("cards", {"cards": cards})

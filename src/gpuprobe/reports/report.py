@@ -77,9 +77,7 @@ class Report:
         cards = {}
         for source in sorted(self.sources, key=lambda source: source.host):
             for card in source.cards:
-                slices = [other.uuid for other in source.cards if other.index == card.index]
-                part = f".{slices.index(card.uuid)}" if card.uuid.startswith("MIG-") else ""
-                label = self._on_host(source.host, f"GPU {card.index}{part}")
+                label = self._on_host(source.host, card.label)
                 if card.uuid in self.usage.devices:
                     cards[card.uuid] = ShownCard(card, source.host, label)
         return cards

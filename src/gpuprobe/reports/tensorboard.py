@@ -18,7 +18,7 @@ _MAX_POINTS = 1000
 
 def _scalars(report: Report, count: int) -> Iterator[tuple[str, list[float | None]]]:
     for card in of_interest(curves(report, report.duration / count, highest)):
-        name = re.sub(r"[^\w.-]+", "_", card.card.label.replace("GPU ", "gpu"))
+        name = re.sub(r"[^\w.-]+", "_", card.card.label.replace("GPU ", "gpu")).strip("_")
         memory = {
             "footprint_mib": [(point.time, point.ours) for point in card.memory],
             "others_mib": [(point.time, point.others) for point in card.memory],

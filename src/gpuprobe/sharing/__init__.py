@@ -15,7 +15,6 @@ from gpuprobe.sharing.ledger import folder, leases, queue
 from gpuprobe.sharing.preference import Preference, prefer_idle
 from gpuprobe.sharing.selection import CudaStarted, Query, rank, select, usable
 from gpuprobe.sharing.variables import environment, visible_value
-from gpuprobe.sharing.views import card_label
 
 __all__ = [
     "ORDERS",
@@ -27,7 +26,6 @@ __all__ = [
     "Preference",
     "Query",
     "Unsatisfiable",
-    "card_label",
     "claim",
     "environment",
     "find_cards",

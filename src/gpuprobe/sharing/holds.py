@@ -19,7 +19,6 @@ from gpuprobe.sharing.admission import OnWait, Request, admit, as_lease
 from gpuprobe.sharing.filters import Filters, parse_number
 from gpuprobe.sharing.placement import Outlook
 from gpuprobe.sharing.survey import read_cards, survey, unread
-from gpuprobe.sharing.views import card_label
 from gpuprobe.units import GIB, format_size, parse_duration, parse_size
 
 _UNATTAINABLE = 2 * PAGE
@@ -134,7 +133,7 @@ class Hold:
         self.release()
 
     def __str__(self) -> str:
-        return f"{format_size(self.size)} on {'simulated ' * self.device.simulated}{card_label(self.device)}"
+        return f"{format_size(self.size)} on {'simulated ' * self.device.simulated}{self.device.label}"
 
     def __repr__(self) -> str:
         return f"<Hold of {self}>"
@@ -243,9 +242,7 @@ class Hold:
             if learnt > needed:
                 needed = learnt
             else:
-                patience.pause(
-                    request, f"{card_label(self.device)} has too little free beside a CUDA context"
-                )
+                patience.pause(request, f"{self.device.label} has too little free beside a CUDA context")
 
     def _acquire_in_pieces(self, size: int | None, patience: _Patience) -> None:
         request = self._request(size or self._leave or 0)
@@ -255,7 +252,7 @@ class Hold:
             (self.device,) = admit(self._request(0), self._ticket, patience.left, patience.on_wait)
             if self._attempt(size, gathering=True)[0]:
                 return
-            patience.pause(request, f"{format_size(self.size)} gathered on {card_label(self.device)}")
+            patience.pause(request, f"{format_size(self.size)} gathered on {self.device.label}")
 
 
 def hold(

@@ -8,7 +8,6 @@ from gpuprobe.driver import Device
 from gpuprobe.sharing import variables
 from gpuprobe.sharing.ledger import Ticket
 from gpuprobe.sharing.lineage import OWNERS, own_lineage
-from gpuprobe.sharing.views import card_label
 
 
 class Lease:
@@ -48,7 +47,7 @@ class Lease:
         self.release()
 
     def __str__(self) -> str:
-        return ", ".join(f"{card_label(device)} ({device.name})" for device in self.devices)
+        return ", ".join(f"{device.label} ({device.name})" for device in self.devices)
 
     def __repr__(self) -> str:
         return f"<Lease of {self}>"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import Filters
-from gpuprobe.sharing.views import Occupant, View, card_label, memory_of
+from gpuprobe.sharing.views import Occupant, View, memory_of
 from gpuprobe.units import GIB, format_size
 
 _LITTLE_MEMORY = 2 * GIB
@@ -34,7 +34,7 @@ class Verdict:
     reason: str = ""
 
     def __str__(self) -> str:
-        return f"{card_label(self.view.device)} {self.reason or 'is free'}"
+        return f"{self.view.device.label} {self.reason or 'is free'}"
 
 
 class Reservation(NamedTuple):

@@ -3,19 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from gpuprobe.driver import Card, Device
+from gpuprobe.driver import Device
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.text import printable
 from gpuprobe.units import format_size
 
 SOMEONE = "?"
-
-
-def card_label(card: Card) -> str:
-    """A card's short name in messages, with `nvidia-smi`'s index."""
-    if card.index < 0:
-        return card.uuid[:12]
-    return f"GPU {card.index}" + (f" (MIG {card.instance})" if card.parent else "")
 
 
 @dataclass(frozen=True)
