@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-import fsspec  # type: ignore[import-untyped]
+import fsspec
 
 from gpuprobe import Recorder, RecordingError, driver, printable, reports
 from gpuprobe_lightning import tags

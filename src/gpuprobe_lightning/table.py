@@ -27,9 +27,9 @@ def _room(usage: Usage) -> int | None:
     """What was still free, at the worst moment, on the fullest card that ours used."""
     cards = [card for card in usage.devices.values() if card.footprint] or usage.devices.values()
     rooms = [
-        max(0, card.total - card.footprint - card.others)
+        max(0, card.capacity - card.footprint - card.others)
         for card in cards
-        if card.total is not None and card.footprint is not None and card.others is not None
+        if card.capacity is not None and card.footprint is not None and card.others is not None
     ]
     return min(rooms) if rooms and len(rooms) == len(cards) else None
 

@@ -3,11 +3,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 
 from lightning_callback.logs import IMPORTS
 from machines import PRELUDE, TESTS
+
+collect_ignore_glob = [] if find_spec("lightning") else ["*"]
 
 
 @pytest.fixture(scope="module")

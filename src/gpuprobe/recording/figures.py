@@ -51,6 +51,8 @@ class Figures:
     attribution: Attribution | None = None
     total: int | None = None
     """The card's size."""
+    capacity: int | None = None
+    """The most that can be allocated on it: `total` less what the driver reserves for itself."""
     added_parts: Parts = Parts()  # noqa: RUF009
     """How far each part rose. They may not have done so at one time."""
     kept_parts: Parts = Parts()  # noqa: RUF009
@@ -131,17 +133,20 @@ def _repeat(first: Figures, second: Figures) -> Figures:
         mean=first.mean if mean is None else round(mean),
         energy=None if first.energy is None or second.energy is None else first.energy + second.energy,
         total=first.total or second.total,
+        capacity=first.capacity or second.capacity,
         load_ticks=first.load_ticks + second.load_ticks,
     )
 
 
 def _side_by_side(parts: Sequence[Figures]) -> dict[str, Any]:
+    fullest = max(parts, key=lambda part: part.peak or 0)
     return _merged(parts, _largest([part.load for part in parts])) | {
         "duration": max(part.duration for part in parts),
         "start": _largest([part.start for part in parts]),
         "mean": _largest([part.mean for part in parts]),
         "energy": _largest([part.energy for part in parts]),
-        "total": max(parts, key=lambda part: part.peak or 0).total,
+        "total": fullest.total,
+        "capacity": fullest.capacity,
         "load_ticks": max(part.load_ticks for part in parts),
     }
 

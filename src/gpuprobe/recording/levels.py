@@ -236,6 +236,7 @@ def figures(
         exact=piece.exact and not (pool_only or capped or attribution == "device"),
         attribution="allocator" if pool_only else attribution,
         total=total,
+        capacity=end.driver.capacity,
         added_parts=Parts(*(high - low for high, low in zip(highs, first, strict=True))),
         kept_parts=Parts(*(high - low for high, low in zip(last, first, strict=True))),
         new_context=piece.new_context and not pool_only,

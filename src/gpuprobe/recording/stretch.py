@@ -65,6 +65,8 @@ class Reading(NamedTuple):
     """The driver gave no answer for a while, so a high may have been missed."""
     no_load: bool = False
     total: int | None = None
+    capacity: int | None = None
+    """`total` less what the driver reserves for itself."""
     attribution: Attribution = "pid"
     error: str | None = None
 

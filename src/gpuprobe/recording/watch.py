@@ -239,7 +239,10 @@ class Watch:
             has_context,
         )
         stalled, self.stalled = self.stalled, False
-        return reading._replace(total=self.card.total, stalled=stalled, no_load=self._no_load, error=error)
+        capacity = sum(self._memory) if self._memory else None
+        return reading._replace(
+            total=self.card.total, capacity=capacity, stalled=stalled, no_load=self._no_load, error=error
+        )
 
     def sample(self) -> Record:
         """The card's present state, for the recording."""
