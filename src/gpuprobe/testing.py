@@ -7,7 +7,7 @@ from types import TracebackType
 
 from gpuprobe import driver
 from gpuprobe.errors import InvalidValue
-from gpuprobe.recording import KNOWN_BLOCKS, inner_edge
+from gpuprobe.recording import KNOWN_BLOCKS, holding
 from gpuprobe.units import parse_duration, parse_size
 
 _retained: set[tuple[driver.Cuda, int]] = set()
@@ -18,9 +18,9 @@ def _context(device: int | str) -> int:
     cuda = driver.cuda()
     ordinal = driver.find_ordinal(device, cuda.uuids())
     if (cuda, ordinal) not in _retained:
-        cuda.retain(ordinal)
+        with holding(cuda.uuids()[ordinal]):  # shows a running measurement the bare context
+            cuda.retain(ordinal)
         _retained.add((cuda, ordinal))
-        inner_edge()  # shows a running measurement the bare context
     return ordinal
 
 

@@ -116,8 +116,8 @@ class BaselineCheck:
         limit = None if size is None or self._settings.baseline_update else self._allowed(size)
         return depends_on_order(attempt.before_teardown(), attempt.span.usage, limit, math.inf)
 
-    def judge(self, attempt: Attempt, report: pytest.TestReport, *, confirmed: bool) -> Finding | None:
-        if not attempt.passed:
+    def judge(self, attempt: Attempt, report: pytest.TestReport) -> Finding | None:
+        if not (attempt.called and attempt.passed):
             return None
         model, usage = _model(attempt), attempt.before_teardown()
         if self._settings.baseline_update:
@@ -133,8 +133,7 @@ class BaselineCheck:
         if self._allowed(usage.added or 0) < size:
             return Finding(self.kind, "well under the baseline; lower it with --gpu-baseline-update", "note")
         allowance = f"the {format_size(self._allowed(size))} that its baseline of {format_size(size)} allows"
-        confirmed = confirmed or not self.doubts(attempt)
-        return over(self.kind, usage, self._allowed(size), allowance, confirmed=confirmed)
+        return over(self.kind, usage, self._allowed(size), allowance)
 
 
 class BaselineWriter:

@@ -5,6 +5,7 @@ and checks them.
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,21 +16,14 @@ import gpuprobe
 from gpuprobe.recording import LiveUsage, RecordingFile
 from pytest_gpuprobe import settings as options
 from pytest_gpuprobe.attempts import Attempts, Check
-from pytest_gpuprobe.baseline import BaselineCheck, BaselineFile, BaselineWriter
-from pytest_gpuprobe.history import History
-from pytest_gpuprobe.leaks import LeakCheck
-from pytest_gpuprobe.limits import LimitCheck
 from pytest_gpuprobe.measuring import Measuring
 from pytest_gpuprobe.out_of_memory import OutOfMemorySection
-from pytest_gpuprobe.report import JUnitProperties, Report
-from pytest_gpuprobe.results import Results
-from pytest_gpuprobe.scheduling import Scheduling
-from pytest_gpuprobe.selection import select
-from pytest_gpuprobe.turns import Turns
+from pytest_gpuprobe.settings import Settings
 
 _MEASURING = pytest.StashKey[Measuring]()
-_RESULTS = pytest.StashKey[Results]()
+_RECORDING = pytest.StashKey[RecordingFile]()
 _STARTED = pytest.StashKey[bool]()
+_CONTROLLER = "GPUPROBE_PYTEST_CONTROLLER"
 
 
 @contextmanager
@@ -50,19 +44,25 @@ def _runs_no_tests(config: pytest.Config) -> bool:
         "showfixtures",
         "show_fixtures_per_test",
         "cacheshow",
+        "setupplan",
     )
     return any(arguments.get(name) for name in listing)
 
 
 def before_conftests(config: pytest.Config) -> None:
     settings = options.read(config)
-    if _runs_no_tests(config):
+    # xdist's own variables would not tell a worker, since a pytest that a test starts inherits them.
+    if os.environ.pop(_CONTROLLER, None) == str(os.getppid()) or _runs_no_tests(config):
         return
+    from pytest_gpuprobe.selection import select
+
     with _usage_errors():
-        if selection := select(config, settings):
-            config.pluginmanager.register(selection, "gpuprobe-selection")
+        selection = select(config, settings, {_CONTROLLER: str(os.getpid())})
+    config.pluginmanager.register(selection, "gpuprobe-selection")
     if settings.schedule:
-        config.pluginmanager.register(Scheduling(config), "gpuprobe-scheduling")
+        from pytest_gpuprobe.scheduling import Scheduling
+
+        config.pluginmanager.register(Scheduling(config, selection.spread), "gpuprobe-scheduling")
 
 
 def configure(config: pytest.Config) -> None:
@@ -72,16 +72,35 @@ def configure(config: pytest.Config) -> None:
         return
     with _usage_errors():
         if settings.baseline:
+            from pytest_gpuprobe.baseline import BaselineFile, BaselineWriter
+
             baseline = BaselineFile(settings.baseline)
             baseline.check(for_update=settings.baseline_update)
             if settings.baseline_update:
                 config.pluginmanager.register(BaselineWriter(baseline), "gpuprobe-baseline")
         if settings.report or settings.schedule:
+            from pytest_gpuprobe.report import Report
+            from pytest_gpuprobe.results import Results
+
             report = Report(settings) if settings.report else None
-            config.stash[_RESULTS] = results = Results(
-                config, RecordingFile(settings.report_recording), report
-            )
-            config.pluginmanager.register(results, "gpuprobe-results")
+            config.stash[_RECORDING] = file = RecordingFile(settings.report_recording)
+            config.pluginmanager.register(Results(config, file, report), "gpuprobe-results")
+
+
+def _checks(config: pytest.Config, settings: Settings, limited: bool) -> Iterator[Check]:
+    if limited:
+        from pytest_gpuprobe.limits import LimitCheck
+
+        config.pluginmanager.register(limits := LimitCheck(settings.limit), "gpuprobe-limits")
+        yield limits
+    if settings.baseline:
+        from pytest_gpuprobe.baseline import BaselineCheck, BaselineFile
+
+        yield BaselineCheck(BaselineFile(settings.baseline).read(), settings)
+    if settings.leaks:
+        from pytest_gpuprobe.leaks import LeakCheck
+
+        yield LeakCheck(fails=settings.leaks == "fail")
 
 
 def before_tests(session: pytest.Session, used: set[str]) -> None:
@@ -93,17 +112,14 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
     settings, register = options.read(config), config.pluginmanager.register
     worker: dict[str, Any] = getattr(config, "workerinput", {})
     controller: int | None = worker.get("gpuprobe_controller")
-    scheduled = settings.schedule and worker.get("workercount", 0) > 1
-
-    turns = None
-    if scheduled or "gpu_needs" in used or (controller and "gpu_hold" in used):
-        history = History(**worker["gpuprobe_history"]) if scheduled else None
-        turns = Turns(controller, settings.needs_wait, history)
+    scheduled = "gpuprobe_history" in worker and worker["workercount"] > 1
+    limited = "gpu_limit" in used or settings.limit is not None
+    claims = "gpu_needs" in used or bool(controller and "gpu_hold" in used)
 
     # Hooks of later plugins wrap those of earlier ones: a test's turn covers its runs, and they its figures.
+    measuring = turns = None
     if settings.measures or used - {"gpu_hold"}:
         _quiet_warnings(config)
-        limited = "gpu_limit" in used or settings.limit is not None
         phases = bool(limited or settings.baseline or settings.report_json or settings.report_recording)
         measuring = Measuring(_recording_file(config, worker), worker.get("workerid"), phases=phases)
         config.stash[_MEASURING] = measuring
@@ -111,24 +127,24 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
         register(OutOfMemorySection(measuring, controller), "gpuprobe-out-of-memory")
         register(measuring, "gpuprobe-measuring")
         if settings.report and getattr(config.option, "xmlpath", None):
+            from pytest_gpuprobe.report import JUnitProperties
+
             register(JUnitProperties(measuring), "gpuprobe-junit")
-        checks: list[Check] = []
-        if limited:
-            checks.append(limits := LimitCheck(settings.limit))
-            register(limits, "gpuprobe-limits")
-        if settings.baseline:
-            checks.append(BaselineCheck(BaselineFile(settings.baseline).read(), settings))
-        if settings.leaks:
-            checks.append(LeakCheck(fails=settings.leaks == "fail"))
-        if checks or scheduled:
-            register(Attempts(measuring, checks, turns if scheduled else None), "gpuprobe-attempts")
+    if scheduled or claims:
+        from pytest_gpuprobe.history import History
+        from pytest_gpuprobe.turns import Turns
+
+        history = History(**worker["gpuprobe_history"]) if scheduled else None
+        turns = Turns(controller, settings.needs_wait, history, measuring, always=claims)
+    if measuring and ((checks := list(_checks(config, settings, limited))) or scheduled):
+        register(Attempts(measuring, checks, turns if scheduled else None), "gpuprobe-attempts")
     if turns:
         register(turns, "gpuprobe-turns")
 
 
 def _recording_file(config: pytest.Config, worker: dict[str, Any]) -> RecordingFile | None:
-    if _RESULTS in config.stash:
-        return config.stash[_RESULTS].file
+    if _RECORDING in config.stash:
+        return config.stash[_RECORDING]
     try:
         return RecordingFile(worker["gpuprobe_recording"], existing=True)
     except (KeyError, gpuprobe.RecordingError):  # not asked for, or this worker is on another machine

@@ -14,14 +14,15 @@ from pytest_gpuprobe.keys import report_key
 Kind = Literal["leak", "limit", "baseline", "memory"]
 _PLACES = "in a framework's pool", "outside any pool", "in child processes"
 _SHOWN = 10
+_STRICT = "[XPASS(strict)] "
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: Kind
     message: str
-    level: Literal["fail", "warn", "note", "unmeasured"]
-    """The summary lists tests with a warning one by one, and groups those with a like note."""
+    level: Literal["fail", "warn", "note", "unmeasured", "aside"]
+    """The summary lists warnings one by one, groups tests with a like note, and counts the rest."""
 
 
 def where(parts: Parts) -> str:
@@ -43,17 +44,30 @@ def why_unusable(usage: Usage) -> str | None:
     return None
 
 
-def attach(reports: Sequence[pytest.TestReport], findings: Sequence[Finding]) -> None:
-    """Put findings on a test's reports. A failing one turns a call that passed into a failure."""
+def expected_to_fail(report: pytest.TestReport) -> str | None:
+    """The reason of an xfail mark, on a test that passed all the same."""
+    if report.failed and str(report.longrepr).startswith(_STRICT):
+        return str(report.longrepr).removeprefix(_STRICT)
+    return vars(report).get("wasxfail") if report.passed else None
+
+
+def attach(item: pytest.Item, reports: Sequence[pytest.TestReport], findings: Sequence[Finding]) -> None:
+    """Put findings on a test's reports. A failing one fails a call that passed, which xfail may excuse."""
     if not findings or not reports:
         return
     vars(reports[-1])["gpu_findings"] = [asdict(finding) for finding in findings]
-    call = next((report for report in reversed(reports) if report.when == "call"), None)
+    call = next(
+        (each for each in reversed(reports) if each.when == "call" and type(each) is pytest.TestReport), None
+    )
     messages = [finding.message for finding in findings if finding.level == "fail"]
-    if messages and call and call.passed:
-        call.outcome = "failed"
-        call.longrepr = "\n".join(messages) + (" (simulated)" if driver.simulated() else "")
-        vars(call).pop("wasxfail", None)
+    if not messages or call is None or not (call.passed or expected_to_fail(call) is not None):
+        return
+    excuse = expected_to_fail(call)
+    vars(call).pop("wasxfail", None)
+    call.outcome = "failed"
+    call.longrepr = "\n".join(messages) + (" (simulated)" if driver.simulated() else "")
+    if excuse is not None and not any(mark.kwargs.get("raises") for mark in item.iter_markers("xfail")):
+        call.outcome, call.wasxfail = "skipped", excuse
 
 
 def summarize(terminal: Any, reports: Iterable[pytest.TestReport]) -> None:
@@ -65,6 +79,8 @@ def summarize(terminal: Any, reports: Iterable[pytest.TestReport]) -> None:
                 lines.append(f"{report_key(report)}: {finding.message}")
             elif finding.level == "unmeasured":
                 grouped[f"the {finding.kind} check could not measure: {finding.message}"].append("")
+            elif finding.level == "aside":
+                grouped[finding.message].append(report_key(report) if terminal.verbosity > 0 else "")
             elif finding.level == "note":
                 grouped[finding.message].append(report_key(report))
     for message, names in grouped.items():

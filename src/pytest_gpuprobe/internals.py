@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from unittest import TestCase
 
 import pytest
 
@@ -52,9 +53,14 @@ def drop_test_values(item: pytest.Item) -> None:
     """Let go of what pytest keeps of a test that has been torn down."""
     values = getattr(item, "funcargs", None) or {}
     values.update({name: None for name in values if name != "request"})
-    if getattr(item, "_instance", None) is not None and isinstance(item, pytest.Function):
-        del item._instance  # pytest makes another, and binds the method again, when next asked
-        item._obj = None
+    # The instance itself stays, since hypothesis refuses to run one test on two.
+    instance = vars(item).get("_instance") or getattr(vars(item).get("_obj"), "__self__", None)
+    if (
+        isinstance(item.parent, pytest.Class)
+        and type(instance) is item.parent.obj
+        and not isinstance(instance, TestCase)
+    ):
+        getattr(instance, "__dict__", {}).clear()
     logs = item.config.pluginmanager.get_plugin("logging-plugin")
     for handler in (logs.caplog_handler, logs.report_handler) if logs else ():
         handler.records = []
@@ -103,7 +109,7 @@ class _Hooks:
 
 
 @contextmanager
-def diverted_hooks(session: pytest.Session, **replacements: Callable[..., object]) -> Iterator[None]:
+def diverted_hooks(session: pytest.Session, replacements: dict[str, Callable[..., object]]) -> Iterator[None]:
     """Divert calls made through `item.ihook`. Only one plugin can own the protocol, but any can wrap it."""
     original = session.gethookproxy
     with _replaced(session, "gethookproxy", lambda path: _Hooks(original(path), replacements)):
@@ -126,6 +132,12 @@ def wider_teardown(item: pytest.Item, decide: Callable[[Callable[[], None]], Non
 
     with _replaced(state, "teardown_exact", in_two_steps):
         yield
+
+
+def finish_teardown(item: pytest.Item) -> pytest.TestReport:
+    """Tear down every scope, as pytest does after the test that stops a run."""
+    call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(None), "teardown")
+    return pytest.TestReport.from_item_and_call(item, call)
 
 
 def _failed_subtests(item: pytest.Item) -> dict[object, int]:

@@ -11,7 +11,7 @@ _AHEAD = 0.1
 """Seconds of work to keep queued in a worker, so that quick tests do not wait for the controller."""
 
 Planner = Callable[[Sequence[str], int], tuple[list[float], list[list[int]]]]
-"""From node ids and the number of workers: each test's expected seconds, and the lanes."""
+"""From node ids and the number of workers: each test's seconds, and a lane for each worker needed."""
 
 
 class LaneScheduling(LoadScheduling):  # type: ignore[misc]
@@ -32,7 +32,10 @@ class LaneScheduling(LoadScheduling):  # type: ignore[misc]
     def check_schedule(self, node: Any, duration: float = 0) -> None:
         if not self._seconds:
             self._seconds, lanes = self._planner(self.collection, len(self.nodes))
-            self._lanes = dict(zip(self.nodes, map(deque, lanes), strict=True))
+            nodes = sorted(self.nodes, key=lambda node: (len(node.gateway.id), node.gateway.id))
+            self._lanes = dict(zip(nodes, map(deque, lanes), strict=False))
+            for spare in nodes[len(lanes) :]:
+                spare.shutdown()
         if node.shutting_down or node not in self.node2collection:
             return
         lane, queued = self._lane_of(node), self.node2pending[node]

@@ -10,25 +10,25 @@ import gpuprobe
 from gpuprobe import format_size
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import Finding, Kind, largest, where
-from pytest_gpuprobe.limits import UNCONFIRMED
+from pytest_gpuprobe.limits import hidden_in_context
 from pytest_gpuprobe.measuring import Attempt, left_memory
 
 _CLOCK_SLACK = 0.02
 
 
 def _children_left(attempt: Attempt) -> list[str]:
-    """Processes of ours that the test started, and that are still on a card."""
-    grown = {uuid for uuid, card in attempt.span.usage.devices.items() if card.kept_parts.children > 0}
+    """Processes that the test started, and that are still on a card. An orphan is known by its size."""
+    grown = {uuid: card.kept_parts.children for uuid, card in attempt.span.usage.devices.items()}
+    if not any(size > 0 for size in grown.values()):
+        return []
     found = []
     with suppress(gpuprobe.DriverError):
-        for device in gpuprobe.devices(all=True, timeout=DRIVER_WAIT) if grown else ():
-            for process in (device.processes or ()) if device.uuid in grown else ():
+        for device in gpuprobe.devices(all=True, timeout=DRIVER_WAIT):
+            for process in (device.processes or ()) if grown.get(device.uuid, 0) > 0 else ():
                 with suppress(psutil.Error):
                     child = psutil.Process(process.pid)
-                    if (
-                        psutil.Process() in child.parents()
-                        and _age(child) <= time.monotonic() - attempt.since + _CLOCK_SLACK
-                    ):
+                    ours = psutil.Process() in child.parents() or process.memory == grown[device.uuid]
+                    if ours and _age(child) <= time.monotonic() - attempt.since + _CLOCK_SLACK:
                         found.append(f"{process.name} (pid {process.pid})")
     return found
 
@@ -48,10 +48,11 @@ class LeakCheck:
         return True
 
     def doubts(self, attempt: Attempt) -> bool:
-        usage = attempt.span.usage
-        return (left_memory(usage) or usage.new_context) and not _children_left(attempt)
+        """A leak can also hide behind an earlier test's leftover that was freed, or in a new context."""
+        cards = attempt.span.usage.devices.values()
+        return any(card.kept or hidden_in_context(card) for card in cards) and not _children_left(attempt)
 
-    def judge(self, attempt: Attempt, report: pytest.TestReport, *, confirmed: bool) -> Finding | None:
+    def judge(self, attempt: Attempt, report: pytest.TestReport) -> Finding | None:
         if not attempt.span.eventful or not left_memory(attempt.span.usage):
             return None
         card, children = largest(attempt.span.usage, "kept"), _children_left(attempt)
@@ -62,8 +63,4 @@ class LeakCheck:
             message += f"; left alive on the card: {', '.join(children)}"
         elif not attempt.passed:
             return Finding(self.kind, f"{message}; unconfirmed, since the test did not pass", "warn")
-        elif not confirmed:
-            return Finding(self.kind, f"{message}; {UNCONFIRMED}", "warn")
-        else:
-            message += ", each time the test runs"
         return Finding(self.kind, message, "fail" if self._fails else "warn")

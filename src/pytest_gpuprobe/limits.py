@@ -9,10 +9,9 @@ from pytest_gpuprobe.measuring import Attempt
 _FIRST_USE = 256 * 2**20
 """A library may keep this much from its first use on, in whichever test that falls."""
 _SMALLEST_CONTEXT = 64 * 2**20
-UNCONFIRMED = "unconfirmed, since a second run did not pass"
 
 
-def _hidden(card: Figures) -> int:
+def hidden_in_context(card: Figures) -> int:
     """How much of a test's memory could be passing for the context that it made. A pool's cannot."""
     if not card.new_context or card.added_parts.pool or card.footprint is None or card.peak is None:
         return 0
@@ -24,13 +23,13 @@ def depends_on_order(usage: Usage, stayed: Usage, limit: int | None, first_use: 
     for uuid, card in usage.devices.items():
         added = card.added or 0
         lowest = added - min(first_use, max(0, stayed.devices.get(uuid, card).kept or 0))
-        highest = added + _hidden(card)
+        highest = added + hidden_in_context(card)
         if lowest < highest if limit is None else lowest <= limit < highest:
             return True
     return False
 
 
-def over(kind: Kind, usage: Usage, limit: int, allowance: str, *, confirmed: bool) -> Finding | None:
+def over(kind: Kind, usage: Usage, limit: int, allowance: str) -> Finding | None:
     card = largest(usage, "added")
     if card.added is None or card.added <= limit:
         return None
@@ -38,7 +37,7 @@ def over(kind: Kind, usage: Usage, limit: int, allowance: str, *, confirmed: boo
     if amount == format_size(limit):
         amount += f" and {format_size(card.added - limit)} more"
     message = f"GPU memory: the test added {amount}, over {allowance} ({where(card.added_parts)})"
-    return Finding(kind, message, "fail") if confirmed else Finding(kind, f"{message}; {UNCONFIRMED}", "warn")
+    return Finding(kind, message, "fail")
 
 
 class LimitCheck:
@@ -73,15 +72,8 @@ class LimitCheck:
             attempt.before_teardown(), attempt.span.usage, self._limit(attempt.item), _FIRST_USE
         )
 
-    def judge(self, attempt: Attempt, report: pytest.TestReport, *, confirmed: bool) -> Finding | None:
+    def judge(self, attempt: Attempt, report: pytest.TestReport) -> Finding | None:
         limit = self._limit(attempt.item)
         if limit is None or not attempt.span.eventful:
             return None
-        confirmed = confirmed or not self.doubts(attempt)
-        return over(
-            self.kind,
-            attempt.before_teardown(),
-            limit,
-            f"its limit of {format_size(limit)}",
-            confirmed=confirmed,
-        )
+        return over(self.kind, attempt.before_teardown(), limit, f"its limit of {format_size(limit)}")

@@ -3,6 +3,7 @@
 import gc
 import os
 import time
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,7 @@ class Attempt:
     since: float
     """The time from which new processes are the test's own, not a wider fixture's."""
     failures: list[pytest.ExceptionInfo[BaseException]] = field(default_factory=list)
+    called: bool = False
     passed: bool = True
     """No phase or subtest has failed or been skipped."""
     out_of_memory: bool = False
@@ -54,7 +56,8 @@ class Measuring:
         """The test is running only to confirm a finding."""
         self.fixtures: dict[pytest.FixtureDef[Any], tuple[Span, Usage]] = {}
         """The wider fixtures that are set up, and what their set-up did."""
-        self.kept_by_test: dict[str, Usage] = {}
+        self.kept_by_test: dict[str, Counter[str]] = defaultdict(Counter)
+        """By UUID, the bytes that each test has left."""
         self._file, self._worker, self._phases = file, worker, phases
         self._running: list[list[Span]] = []
         """A stack. A wider fixture pauses the test, or the fixture that asked for it."""
@@ -105,6 +108,7 @@ class Measuring:
     def _next_phase(self, name: str) -> None:
         if not (attempt := self.attempt) or attempt.ended:
             return
+        attempt.called |= name == "call"
         needs_reading = name == "teardown" or attempt.has_fixtures
         if self._phases:
             attempt.phases.append(Span(name, "phase"))
@@ -157,7 +161,16 @@ class Measuring:
             attempt.failures.clear()
             edge(end=[*attempt.phases[-1:], attempt.span], quick=True)
             if attempt.span.eventful and left_memory(attempt.span.usage):
-                self.kept_by_test[attempt.span.name] = attempt.span.usage
+                for uuid, card in attempt.span.usage.devices.items():
+                    self.kept_by_test[uuid][attempt.span.name] += card.kept or 0
+
+    def kept_by_fixtures(self, uuid: str, item: pytest.Item | None = None) -> list[tuple[str, int]]:
+        """Names and bytes of the wider fixtures that are set up; with an `item`, of those that it uses."""
+        return [
+            (span.name, usage.devices[uuid].kept or 0)
+            for fixture, (span, usage) in self.fixtures.items()
+            if uuid in usage.devices and (item is None or fixture in internals.fixture_definitions(item))
+        ]
 
     def _enter(self, span: Span, *, first: bool) -> None:
         outer = self._running[-1] if self._running else []

@@ -6,11 +6,10 @@ import subprocess
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 
-import psutil
 import pytest
 
 import gpuprobe
-from gpuprobe import Device, Figures, Usage, format_size, printable
+from gpuprobe import Device, Figures, format_size, printable
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import where
 from pytest_gpuprobe.measuring import Attempt, Measuring
@@ -48,11 +47,9 @@ def _listed(sizes: Iterable[tuple[str, int | None]]) -> str:
     return ", ".join([f"{name} {format_size(size)}" for name, size in largest[:_NAMED]] + more)
 
 
-def _kept(usages: Iterable[tuple[str, Usage]], uuid: str) -> str:
-    return _listed((name, usage.devices[uuid].kept or 0) for name, usage in usages if uuid in usage.devices)
-
-
 def _ancestors(pid: int) -> list[int] | None:
+    import psutil
+
     try:
         return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
     except psutil.Error:
@@ -92,7 +89,7 @@ class OutOfMemorySection:
                 yield f"{device.label}, {device.name}: {free}"
             for who, what in (*self._ours(uuid, card), *self._others(device, card)):
                 if what:
-                    yield f"  {who + ':':<16}{what}"
+                    yield f"  {who + ':':<17}{what}"
 
     def _ours(self, uuid: str, card: Figures) -> Iterator[tuple[str, str]]:
         if card.added is None:
@@ -100,9 +97,8 @@ class OutOfMemorySection:
             return
         places = f" ({where(card.added_parts)})" if card.added else ""
         yield "this test", f"{format_size(card.added)}{places}, not counting the request that failed"
-        fixtures = ((span.name, usage) for span, usage in self._measuring.fixtures.values())
-        yield "its fixtures", _kept(fixtures, uuid)
-        yield "earlier tests", _kept(self._measuring.kept_by_test.items(), uuid) if card.start else ""
+        yield "wider fixtures", _listed(self._measuring.kept_by_fixtures(uuid))
+        yield "earlier tests", _listed(self._measuring.kept_by_test[uuid].items()) if card.start else ""
         yield "in use before", f"{format_size(card.start)} in all, when the test began" if card.start else ""
         if card.footprint and card.peak is not None:
             yield (

@@ -35,14 +35,15 @@ _MARKERS = {
     "gpu_limit": "(size): fail the test if it adds more GPU memory than this, such as '2GiB'.",
     "gpu_needs": "(memory=None, count=1, exclusive=False): skip the test if the GPUs could never serve it, "
     "and wait while they are busy.",
+    "gpu_run_once": ": never run the test a second time to confirm its GPU figures.",
 }
-_NAMES = {*_MARKERS, "gpu_hold", "gpu_usage"}
+_NAMES = {"gpu_limit", "gpu_needs", "gpu_hold", "gpu_usage"}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gpuprobe", "GPU memory, limits and sharing")
     # From 9.2, a key can take the numbers of a TOML file as well as text.
-    text: Any = str | int | float if pytest.version_tuple >= (9, 2) else "string"
+    text: Any = str | bool | int | float if pytest.version_tuple >= (9, 2) else "string"
     for name, takes, description in OPTIONS:
         option = "--" + name.replace("_", "-")
         if takes:
@@ -56,13 +57,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def given(config: pytest.Config) -> dict[str, tuple[str, bool]]:
     """The settings that have a value: its text, and whether it came from the command line."""
     values = {}
-    for name, _, _ in OPTIONS:
+    for name, takes, _ in OPTIONS:
         option = getattr(config.known_args_namespace, name, None)
         try:
             value = config.getini(name) if option is None else option
         except (TypeError, ValueError, pytest.UsageError) as error:
             raise pytest.UsageError(f"{name}: {error}") from None
-        if value is not False and (value != "" or option is not None):
+        if option is not None or (value != "" if takes else value):
             values[name] = str(value).strip(), option is not None
     return values
 

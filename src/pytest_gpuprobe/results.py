@@ -38,15 +38,19 @@ class Results:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key, outcome = report_key(report), _outcome(report)
         if report.when == "setup":
-            self._outcomes[key] = outcome
+            self._outcomes[key] = "unfinished" if report.passed else outcome
         elif type(report) is not pytest.TestReport:  # a subtest decides the outcome only by failing
-            self._outcomes[key] = "failed" if report.failed else self._outcomes.get(key, "passed")
-        elif outcome != "passed" and self._outcomes.get(key) != "failed":
+            self._outcomes[key] = "failed" if report.failed else self._outcomes.get(key, "unfinished")
+        elif (report.when == "call" or outcome != "passed") and self._outcomes.get(key) != "failed":
             self._outcomes[key] = outcome
         if report.failed and hasattr(report, "gpu_out_of_memory"):
             self._out_of_memory.add(key)
         if report.when not in ("setup", "call"):
-            found = [each for each in getattr(report, "gpu_findings", ()) if each["level"] != "unmeasured"]
+            found = [
+                each
+                for each in getattr(report, "gpu_findings", ())
+                if each["level"] not in ("unmeasured", "aside")
+            ]
             final = self._outcomes.get(key, outcome)
             if found or final not in ("passed", "rerun"):
                 findings = [{"kind": each["kind"], "message": each["message"]} for each in found]
@@ -78,6 +82,7 @@ class Results:
             | dict.fromkeys(self._out_of_memory, _NEVER_FITS),
             {key: round(usage.duration, 4) for key, usage in usages.items()},
             {row.key: row.usage.added for row in rows.fixtures if row.usage.added is not None},
+            {key: usage.start or 0 for key, usage in usages.items()},
         )
         # Caches count in a footprint too, so the least overhead is the nearest to a bare context.
         overheads = [

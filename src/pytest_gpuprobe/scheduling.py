@@ -11,7 +11,6 @@ import pytest
 import gpuprobe
 from gpuprobe import driver
 from pytest_gpuprobe import cards, settings
-from pytest_gpuprobe.baseline import BaselineFile
 from pytest_gpuprobe.history import History
 from pytest_gpuprobe.planning import plan
 
@@ -20,22 +19,24 @@ _CONTEXTS_SHARE = 4
 
 
 class Scheduling:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config, self._settings = config, settings.read(config)
+    def __init__(self, config: pytest.Config, spread: Sequence[str]) -> None:
+        """`spread` has the cards that workers are spread over, if any were selected."""
+        self._config, self._settings, self._spread = config, settings.read(config), spread
 
     @cached_property
     def _history(self) -> History:
         """The last run knows best; a baseline serves where there has been none, as in CI."""
         sizes: dict[str, int] = {}
         if self._settings.baseline and (visible := cards.visible()):
+            from pytest_gpuprobe.baseline import BaselineFile
+
             with suppress(gpuprobe.GPUProbeError):  # the baseline check reports it
                 sizes = BaselineFile(self._settings.baseline).read().get(visible[0].name, {})
         return History(sizes).updated(History.load(self._config))
 
     def _free_memory(self) -> list[int]:
         """Of each card that is some worker's first."""
-        spread = self._config.pluginmanager.get_plugin("gpuprobe-selection")
-        uuids = (spread and spread.spread) or [card.uuid for card in cards.visible()[:1]]
+        uuids = self._spread or [card.uuid for card in cards.visible()[:1]]
         with suppress(gpuprobe.DriverError):
             devices = driver.devices(timeout=cards.DRIVER_WAIT) if uuids else []
             return [device.free for device in devices if device.uuid in uuids and device.free is not None]
@@ -47,9 +48,8 @@ class Scheduling:
         history, free = self._history, self._free_memory()
         if not free:
             return workers
-        fitting = [size for size in history.sizes.values() if size + history.context <= min(free)]
-        spare = min(free) - max(fitting) if fitting else min(free) // _CONTEXTS_SHARE
-        return min(workers, max(1, spare // history.context) * len(free))
+        most = history.most_workers(history.sizes, min(free))
+        return min(workers, (most or max(1, min(free) // _CONTEXTS_SHARE // history.context)) * len(free))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -66,6 +66,8 @@ class Scheduling:
 
     def _plan(self, nodeids: Sequence[str], workers: int) -> tuple[list[float], list[list[int]]]:
         history, free = self._history, self._free_memory()
+        if free and (most := history.most_workers(nodeids, min(free))):
+            workers = min(workers, most * len(free))
         usual = statistics.median(history.seconds.values())
         seconds = [max(0.001, history.seconds.get(nodeid, usual)) for nodeid in nodeids]
         sizes = [history.size(nodeid) if free else 0 for nodeid in nodeids]

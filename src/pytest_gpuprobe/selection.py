@@ -1,10 +1,9 @@
 """`--gpu-select`, and the choice that plain `--gpu-report` makes. Both come before any conftest.py."""
 
 import math
-import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -14,14 +13,15 @@ import gpuprobe
 from gpuprobe import driver, printable, sharing
 from pytest_gpuprobe.settings import Settings
 
-_CONTROLLER = "GPUPROBE_PYTEST_CONTROLLER"
 _REMIND_EVERY = 30
 
 
 class Selection:
-    def __init__(self, header: str | None = None, spread: Sequence[str] = ()) -> None:
-        """Workers are spread over the cards in `spread`."""
-        self._header, self.spread = header, list(spread)
+    def __init__(
+        self, variables: Mapping[str, str], header: str | None = None, spread: Sequence[str] = ()
+    ) -> None:
+        """Workers get the `variables`, and are spread over the cards in `spread`."""
+        self._variables, self._header, self.spread = variables, header, list(spread)
 
     def pytest_report_header(self) -> list[str]:
         note = " (simulated)" * driver.simulated()
@@ -31,7 +31,7 @@ class Selection:
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         """A crashed worker's replacement gets the same spec, and so the same card."""
         for number, spec in enumerate(spec for spec in specs if spec.popen):
-            spec.env[_CONTROLLER] = str(os.getpid())
+            spec.env.update(self._variables)
             if self.spread:
                 first = number % len(self.spread)
                 spec.env.update(sharing.environment(self.spread[first:] + self.spread[:first]))
@@ -51,10 +51,9 @@ def _reminder(config: pytest.Config) -> Callable[[str], None]:
     return remind
 
 
-def select(config: pytest.Config, settings: Settings) -> Selection | None:
-    # xdist's own variables would not do, since a pytest that a test starts inherits them.
-    if os.environ.pop(_CONTROLLER, None) == str(os.getppid()) or settings.select == "off":
-        return None
+def select(config: pytest.Config, settings: Settings, variables: Mapping[str, str]) -> Selection:
+    if settings.select == "off":
+        return Selection(variables)
     if settings.select or settings.select_free is not None or settings.select_wait is not None:
         query = sharing.Query(settings.select or 1, settings.select_free)
         try:
@@ -63,13 +62,11 @@ def select(config: pytest.Config, settings: Settings) -> Selection | None:
             message = str(error).replace("`wait`", "--gpu-select-wait").replace("`free`", "--gpu-select-free")
             raise gpuprobe.NoFreeGPU(message) from None
         config.add_cleanup(lease.release)
-        return Selection(f"leased {lease}", [device.uuid for device in lease.devices])
-    if not settings.report:
-        return None
-    if (preference := sharing.prefer_idle()) is None:
-        return Selection()
+        return Selection(variables, f"leased {lease}", [device.uuid for device in lease.devices])
+    if (preference := sharing.prefer_idle() if settings.report else None) is None:
+        return Selection(variables)
     config.add_cleanup(preference.lease.release)
     first = f"{preference.first.label} ({preference.first.name})"
     if preference.passed_over:
-        return Selection(f"{first} goes first, since {preference.passed_over}")
-    return Selection(f"leased {first}" if preference.lease.devices else None)
+        return Selection(variables, f"{first} goes first, since {preference.passed_over}")
+    return Selection(variables, f"leased {first}" if preference.lease.devices else None)

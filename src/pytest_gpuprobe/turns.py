@@ -3,12 +3,13 @@
 The wait comes before the test's protocol, so it counts neither as the test's time nor against a time-out.
 """
 
+import os
 import time
+from collections import Counter
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import psutil
 import pytest
 
 import gpuprobe
@@ -18,6 +19,7 @@ from gpuprobe.recording import cached_memory
 from pytest_gpuprobe import cards, internals
 from pytest_gpuprobe.history import History
 from pytest_gpuprobe.keys import fixture_key, test_key
+from pytest_gpuprobe.measuring import Measuring
 
 _PATIENCE = 3600.0
 """The longest wait for other workers. After it, the test runs regardless."""
@@ -50,9 +52,21 @@ class _Standstill(Exception):
 
 
 class Turns:
-    def __init__(self, controller: int | None, needs_wait: float, history: History | None) -> None:
-        """With a `history`, tests are scheduled by their known sizes."""
+    def __init__(
+        self,
+        controller: int | None,
+        needs_wait: float,
+        history: History | None,
+        measuring: Measuring | None,
+        *,
+        always: bool,
+    ) -> None:
+        """With a `history`, tests are scheduled by their known sizes.
+
+        Unless `always`, a test that is known to use no GPU takes no turn.
+        """
         self._controller, self._needs_wait, self._history = controller, needs_wait, history
+        self._measuring, self._always = measuring, always
         self.alone = False
         """No other worker runs a test on the running test's cards."""
         self._item: pytest.Item | None = None
@@ -103,6 +117,14 @@ class Turns:
         elif self._controller:
             self._claim_known_size(item)
 
+    def _own(self, item: pytest.Item) -> dict[str, int]:
+        """What counts as available: our caches, and the marked test's wider fixtures that are set up."""
+        own = Counter(cached_memory())
+        if self._measuring and marked_needs(item):
+            for uuid in self._uuids:
+                own[uuid] += sum(size for _, size in self._measuring.kept_by_fixtures(uuid, item))
+        return own
+
     def _claim(
         self,
         item: pytest.Item,
@@ -110,6 +132,7 @@ class Turns:
         wait: float,
         alone: bool,
         on_wait: sharing.OnWait | None = None,
+        among_all_runs: bool = False,
     ) -> None:
         if not self._uuids:
             return
@@ -118,9 +141,9 @@ class Turns:
                 self._uuids,
                 needs.memory,
                 whole=needs.exclusive,
-                group=self._controller,
+                group=None if among_all_runs else self._controller,
                 alone=alone,
-                own=cached_memory() if needs.memory else None,
+                own=self._own(item) if needs.memory else None,
                 wait=wait,
                 label=item.name.partition("[")[0],  # everyone can read it, and parameters may be private
                 on_wait=on_wait,
@@ -135,63 +158,54 @@ class Turns:
         has_context = not size or set(self._uuids) <= set(driver.cuda().contexts().values())
         return size if has_context else size + (self._history or History()).context
 
-    def _claim_needs(self, item: pytest.Item, needs: Needs, alone: bool) -> None:
-        """Tests of this run that are in the way will end, so only other jobs use up `gpu_needs_wait`."""
-        deadline = time.monotonic() + _PATIENCE
-        memory = self._with_context(needs.memory) if self._controller else needs.memory
-        while True:
-            try:
-                return self._claim(item, replace(needs, memory=memory), self._needs_wait, alone)
-            except sharing.Unsatisfiable:
-                if memory == needs.memory:
-                    raise
-                memory, alone = needs.memory, True
-            except NoFreeGPU:
-                if time.monotonic() > deadline or not self._others_at_work(own_run=True):
-                    raise
-                time.sleep(_STANDSTILL)
-
-    def _others_at_work(self, *, own_run: bool) -> bool:
-        return any(
-            lease.kind == "claim"
-            and not set(lease.cards).isdisjoint(self._uuids)
-            and (not own_run or (self._controller and _parent_of(lease.pid) == self._controller))
-            for lease in sharing.leases()
-        )
-
-    def _claim_known_size(self, item: pytest.Item) -> None:
-        size = 0
-        if self._history:
-            fixtures = [
-                fixture_key(each)
-                for each in internals.fixture_definitions(item)
-                if not internals.is_set_up(each)
-            ]
-            size = self._with_context(self._history.size(test_key(item), fixtures))
+    def _until_standstill(self, seconds: float, *, own_run: bool) -> sharing.OnWait:
+        """Ends a wait once no test, or none of our own run, has been on the cards for that long."""
         last_busy = time.monotonic()
 
         def watch(what: str) -> None:
             nonlocal last_busy
-            if self._others_at_work(own_run=False):
+            ours = {entry.group for entry in sharing.queue() if entry.pid == os.getpid()}
+            if any(
+                lease.kind == "claim"
+                and not set(lease.cards).isdisjoint(self._uuids)
+                and (lease.group in ours or not own_run)
+                for lease in sharing.leases()
+            ):
                 last_busy = time.monotonic()
-            elif time.monotonic() - last_busy > _STANDSTILL:
+            elif time.monotonic() - last_busy > max(seconds, _STANDSTILL):
                 raise _Standstill
 
+        return watch
+
+    def _claim_needs(self, item: pytest.Item, needs: Needs, alone: bool) -> None:
+        """Tests of this run that are in the way will end, so only other jobs use up `gpu_needs_wait`."""
+        wait = self._needs_wait
+        if self._controller:
+            start, watch = time.monotonic(), self._until_standstill(wait, own_run=True)
+            roomy = replace(needs, memory=self._with_context(needs.memory))
+            with suppress(NoFreeGPU, _Standstill):
+                return self._claim(item, roomy, wait + _PATIENCE, alone, watch)
+            # Our guess at a context's size may be all that was in the way.
+            wait, alone = max(0.0, start + wait - time.monotonic()), True
+        return self._claim(item, needs, wait, alone)
+
+    def _claim_known_size(self, item: pytest.Item) -> None:
+        size = 0
+        if self._history:
+            fixtures = internals.fixture_definitions(item)
+            coming = [fixture_key(fixture) for fixture in fixtures if not internals.is_set_up(fixture)]
+            size = self._with_context(self._history.size(test_key(item), coming))
+            if not (size or self._always) and test_key(item) in self._history.sizes:
+                return
+        watch = self._until_standstill(0, own_run=False) if size else None
         try:
-            self._claim(item, Needs(size), _PATIENCE, alone=False, on_wait=watch if size else None)
+            self._claim(item, Needs(size), _PATIENCE, alone=False, on_wait=watch)
         except (NoFreeGPU, _Standstill):  # this is as much room as it will ever get
             if size:
-                self.go_alone(item)
+                self.go_alone(item, among_all_runs=True)
 
-    def go_alone(self, item: pytest.Item) -> None:
+    def go_alone(self, item: pytest.Item, *, among_all_runs: bool = False) -> None:
         """Give up the present claim, and wait until no other worker runs a test on the cards."""
         self._give_back()
         with suppress(NoFreeGPU):
-            self._claim(item, Needs(), _PATIENCE, alone=True)
-
-
-def _parent_of(pid: int) -> int | None:
-    try:
-        return psutil.Process(pid).ppid()
-    except psutil.Error:
-        return None
+            self._claim(item, Needs(), _PATIENCE, alone=True, among_all_runs=among_all_runs)

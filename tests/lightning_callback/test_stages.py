@@ -1,7 +1,7 @@
 import pytest
 
 import gpuprobe
-from lightning_callback.logs import curves, events, peaks, rows, shown
+from lightning_callback.logs import IMPORTS, curves, events, peaks, rows, shown
 from machines import MIB
 
 SIZES = {"sanity_check": 100, "train": 200, "validate": 900, "test": 300, "predict": 400}
@@ -240,3 +240,9 @@ def test_endless_stage_names_are_cut_off_with_one_warning(job, tmp_path):
     """)
     assert len(peaks(tmp_path / "run")) == 101
     assert result.stderr.count("only the first 100 stage names") == 1
+
+
+def test_the_drivers_own_reserve_is_no_room(machine):
+    machine.real_bindings()
+    result = machine.run(IMPORTS + "        trainer().test(Model(), data(1))")
+    assert rows(result.stderr)["test"][1] == gpuprobe.format_size((24 * 1024 - 812) * MIB)

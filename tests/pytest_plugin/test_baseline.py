@@ -105,3 +105,9 @@ def test_a_file_damaged_during_the_run_is_kept(suite, file):
     result = suite.run(*UPDATE)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert file.read_text() == "<<<<<<< HEAD"
+
+
+@pytest.mark.parametrize("option", ["--setup-only", "--setup-plan", "--collect-only"])
+def test_a_run_that_calls_no_test_updates_nothing(suite, file, option):
+    assert suite.run(*UPDATE, option).ret == 0
+    assert json.loads(file.read_text()) == USUAL

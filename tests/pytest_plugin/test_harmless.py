@@ -183,8 +183,9 @@ def test_an_interrupted_run_still_reports(suite):
         def test_before(): use("100MiB")
         def test_interrupts(): raise KeyboardInterrupt
     """)
-    result = suite.run(*ALL_ON)
+    result = suite.report(*ALL_ON)
     assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert result.tests["test_interrupts"]["outcome"] == "unfinished"
     result.stdout.fnmatch_lines(["*100 MiB*test_before"])
 
 

@@ -129,7 +129,7 @@ def test_only_leaks_fail(suite, options):
         [
             "*GPU checks (simulated)*",
             "*test_child: GPU leak: 512 MiB * (512 MiB in child processes); left alive on the card: python*",
-            "*test_leaks: GPU leak: 64 MiB * (64 MiB outside any pool), each time the test runs",
+            "*test_leaks: GPU leak: 64 MiB * (64 MiB outside any pool)",
         ]
     )
 
@@ -174,7 +174,7 @@ def test_a_second_run_hides_no_failure_of_a_wider_teardown(suite):
     """)
     result = suite.run("--gpu-leaks=warn")
     result.assert_outcomes(passed=1, errors=1)
-    result.stdout.fnmatch_lines(["*OSError: cannot stop", "*GPU leak: 64 MiB*each time the test runs"])
+    result.stdout.fnmatch_lines(["*OSError: cannot stop", "*GPU leak: 64 MiB*pool)"])
 
 
 def test_a_doctest_can_run_again(suite):
@@ -186,7 +186,7 @@ def test_a_doctest_can_run_again(suite):
     ''')
     result = suite.run("--doctest-modules", "--gpu-leaks=fail")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*each time the test runs*"])
+    result.stdout.fnmatch_lines(["*GPU leak: 64 MiB*pool)"])
 
 
 def test_running_out_of_memory_is_explained(suite, machine):
@@ -207,9 +207,101 @@ def test_running_out_of_memory_is_explained(suite, machine):
             "*who held the card (simulated)*",
             "GPU 0, *: 8.00 GiB free of 24.00 GiB",
             "  this test: *1.00 GiB (1.00 GiB outside any pool)*",
-            "  its fixtures: *model 2.00 GiB",
+            "  wider fixtures: *model 2.00 GiB",
             "  earlier tests: *test_it.py::test_forgetful 4.00 GiB",
             f"  neighbours: *(pid {neighbour.pid}) 8.50 GiB",
         ]
     )
     assert result.stdout.str().count("who held the card") == 1
+
+
+def test_another_checks_second_run_does_not_excuse_a_limit(suite):
+    suite.write("""
+        import functools
+
+        @functools.cache
+        def model(): return allocate("4GiB")
+
+        @pytest.mark.gpu_limit("1GiB")
+        def test_it(): model()
+    """)
+    result = suite.run("--gpu-leaks=warn", "-v")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["1 test: ran a second time*", "  test_it.py::test_it"])
+
+
+def test_a_leak_does_not_hide_behind_a_freed_leftover(suite):
+    suite.write("""
+        LAST = []
+
+        def test_leaves(): LAST[:] = [allocate("1GiB")]
+        def test_leaks():
+            LAST.clear()
+            KEPT.append(allocate("64MiB"))
+    """)
+    assert outcomes(suite.report("--gpu-leaks=fail")) == {"test_leaves": "passed", "test_leaks": "failed"}
+
+
+def test_a_test_can_refuse_a_second_run_and_nothing_passes_in_silence(suite):
+    suite.write("""
+        @pytest.mark.gpu_run_once
+        @pytest.mark.gpu_limit("100MiB")
+        def test_hides_in_the_context():
+            log("first")
+            cuda = gpuprobe.driver.cuda()
+            cuda.retain(0)
+            cuda.allocate(0, 400 * 2**20)
+
+        @pytest.mark.gpu_run_once
+        def test_leaks():
+            log("second")
+            KEPT.append(allocate("64MiB"))
+    """)
+    result = suite.run("--gpu-leaks=fail", "--strict-markers")
+    result.assert_outcomes(passed=2)
+    assert suite.log() == ["first", "second"]
+    result.stdout.fnmatch_lines(
+        [
+            "*test_leaks: GPU leak: 64 MiB*unconfirmed, since the test is marked gpu_run_once",
+            "1 test: the limit check could not measure*",
+        ]
+    )
+
+
+@pytest.mark.parametrize(("body", "seen"), [("assert False", "1"), ("use('2GiB')", "0")])
+def test_stopping_at_the_first_failure_still_reports_a_wider_teardown(suite, body, seen):
+    suite.write(f"""
+        @pytest.fixture(scope="session")
+        def server():
+            yield
+            raise OSError("cannot stop")
+
+        @pytest.fixture
+        def watcher(request):
+            yield
+            log(request.session.testsfailed)
+
+        def test_first(server, watcher): {body}
+        def test_second(server): pass
+    """)
+    suite.run("-x", "--gpu-limit=1GiB").assert_outcomes(failed=1, errors=1)
+    assert suite.log() == [seen]
+
+
+def test_xfail_excuses_a_limit(suite):
+    suite.write("""
+        @pytest.mark.xfail
+        def test_lenient(): use("2GiB")
+        @pytest.mark.xfail(strict=True)
+        def test_strict(): use("2GiB")
+        @pytest.mark.xfail(strict=True)
+        def test_mended(): use("10MiB")
+        @pytest.mark.xfail(raises=KeyError)
+        def test_something_else(): use("2GiB")
+    """)
+    assert list(outcomes(suite.report("--gpu-limit=1GiB")).values()) == [
+        "xfailed",
+        "xfailed",
+        "failed",
+        "failed",
+    ]

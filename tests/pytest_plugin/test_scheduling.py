@@ -107,7 +107,7 @@ def test_workers_give_their_caches_back(suite, machine):
     suite.run("--gpu-schedule", "-n3").assert_outcomes(passed=6)
 
 
-def test_fixtures_that_fill_the_card_cause_no_deadlock(suite):
+def test_fixtures_that_fill_the_card_cause_no_deadlock_and_once_known_no_failure(suite):
     suite.write("""
         @pytest.fixture(scope="module")
         def model(): return allocate("8GiB")
@@ -115,11 +115,12 @@ def test_fixtures_that_fill_the_card_cause_no_deadlock(suite):
         @pytest.mark.parametrize("number", range(8))
         def test_it(model, number): use("10GiB" if number % 2 else "1GiB")
     """)
-    suite.run("--gpu-schedule").assert_outcomes(passed=8)
-    result = suite.run("--gpu-schedule", "-n2")
+    result = suite.run("--gpu-schedule", "-n2", "-p", "no:cacheprovider")
     assert sum(result.parseoutcomes().values()) == 8
     if result.ret:
         result.stdout.fnmatch_lines(["  other workers: *8.50 GiB"])
+    suite.run("--gpu-schedule").assert_outcomes(passed=8)
+    suite.run("--gpu-schedule", "-n3").assert_outcomes(passed=8)
 
 
 def test_a_killed_workers_claim_and_tests_pass_on(suite, monkeypatch):
@@ -138,8 +139,7 @@ def test_a_killed_workers_claim_and_tests_pass_on(suite, monkeypatch):
 
 def test_two_runs_at_once_both_pass(suite):
     suite.write(CROWDED.replace("20480", "18000").replace("0.15", "0.03"))
-    suite.run("--gpu-schedule").assert_outcomes(passed=24)
-    command = [sys.executable, "-m", "pytest", "--gpu-schedule", "-n2"]
+    command = [sys.executable, "-m", "pytest", "--gpu-schedule", "-n2", "-p", "no:cacheprovider"]
     runs = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [run.wait(240) for run in runs] == [0, 0]
 

@@ -196,3 +196,16 @@ def test_an_unusable_lease_folder_stops_no_test(suite, machine, monkeypatch):
         def test_it(): use("100MiB")
     """)
     assert mib(suite.report("--gpu-schedule", "-n2")) == {"test_it": 100}
+
+
+def test_needs_include_the_tests_own_wider_fixtures(suite):
+    suite.write("""
+        pytestmark = pytest.mark.gpu_needs(memory="16GiB")
+
+        @pytest.fixture(scope="module")
+        def model(): return allocate("14GiB")
+
+        def test_first(model): use("2GiB")
+        def test_second(model): use("2GiB")
+    """)
+    suite.run("--gpu-needs-wait=0").assert_outcomes(passed=2)

@@ -33,7 +33,7 @@ def test_the_four_figures(machine, bindings):
     assert four(third) == [100, 0, -100, 612]
     assert four(idle) == [0, 0, 0, 512]
     assert [usage["exact"] for usage in (first, second, idle)] == [False, False, True]
-    assert (first["new_context"], second["new_context"]) == (True, False)
+    assert (first["new_context"], second["new_context"]) == (False, False)  # `allocate` shows it bare
     assert 0 < second["mean"] <= second["added"]
     assert (second["attribution"], second["simulated"]) == ("pid", bindings == "simulated")
 

@@ -6,12 +6,9 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from gpuprobe import driver
-
-if TYPE_CHECKING:
-    import psutil
+from gpuprobe import driver, processes
 
 Role = Literal["own", "child", "guessed", "unmatched", "other"]
 """`unmatched` is a PID that does not exist here, as in a container that is shown the host's PIDs. It is
@@ -60,15 +57,12 @@ class Family:
     """A root process and its descendants. An `attached` root is not the caller, so it counts as a child."""
 
     def __init__(self, root: int, mark: str | None, attached: bool) -> None:
-        import psutil
-
-        self._psutil = psutil
         self.attached, self._root, self._mark = attached, root, mark
         self.own: int | None = None if attached else root
         self.matched = False
         self.peers: Collection[int] = ()
         self._pids_are_local = driver.simulated()
-        self._seen: set[psutil.Process] = set()
+        self._seen: set[processes.Identity] = set()
         self.roles: dict[int, Role] = {}
 
     def _members(self) -> list[int]:
@@ -77,7 +71,7 @@ class Family:
         return [self._root, *members] if self.attached else members
 
     def has_children(self) -> bool:
-        return bool(self._members()) or any(process.is_running() for process in self._seen)
+        return bool(self._members()) or any(processes.identity(seen.pid) == seen for seen in self._seen)
 
     def set_peers(self, peers: Collection[int]) -> None:
         self.peers = peers
@@ -85,10 +79,9 @@ class Family:
 
     def look_around(self) -> None:
         """Remember today's descendants, for one that is orphaned later and carries no mark."""
-        self._seen = {process for process in self._seen if process.is_running()}
-        for pid in set(self._members()) - {process.pid for process in self._seen}:
-            with suppress(self._psutil.Error):
-                self._seen.add(self._psutil.Process(pid))
+        members = set(self._members())
+        now = filter(None, map(processes.identity, members | {seen.pid for seen in self._seen}))
+        self._seen = {process for process in now if process.pid in members or process in self._seen}
 
     def role(self, pid: int) -> Role:
         if pid not in self.roles:
@@ -99,11 +92,7 @@ class Family:
         if pid == self.own:
             self._pids_are_local = not self.matched
             return "own"
-        if (
-            not self.matched
-            and self._psutil.pid_exists(pid)
-            and (self._pids_are_local or _may_be_on_a_card(pid))
-        ):
+        if not self.matched and processes.exists(pid) and (self._pids_are_local or _may_be_on_a_card(pid)):
             if not self._descends(pid):
                 return "other"
             self._pids_are_local = True
@@ -114,10 +103,7 @@ class Family:
         return "guessed" if uses_cuda else "unmatched"
 
     def _descends(self, pid: int) -> bool:
-        line: list[psutil.Process] = []
-        with suppress(self._psutil.Error):
-            line.append(self._psutil.Process(pid))
-            line += line[0].parents()
+        line = list(processes.line_of(pid))
         for process in line:
             if process.pid in self.peers:
                 return False

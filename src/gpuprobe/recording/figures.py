@@ -57,7 +57,7 @@ class Figures:
     """How far each part rose. They may not have done so at one time."""
     kept_parts: Parts = Parts()  # noqa: RUF009
     new_context: bool = False
-    """The CUDA context was made in this span, so memory that outlasted the span may pass for context."""
+    """A context of unknown size was made in this span, so memory that outlasted it may pass for context."""
     load_ticks: int = 0
     """How many of the driver's 200 ms ticks `load` rests on."""
     reason: str | None = None

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from gpuprobe import driver
 from gpuprobe.driver import Device
 from gpuprobe.errors import NoFreeGPU
+from gpuprobe.processes import exists
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import Filters
-from gpuprobe.sharing.lineage import exists
 from gpuprobe.sharing.placement import Decision, Outlook, decide, judge
 from gpuprobe.sharing.survey import survey
 from gpuprobe.sharing.views import View

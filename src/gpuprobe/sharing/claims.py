@@ -77,6 +77,7 @@ def claim(
         group: The PID of a process whose descendants take turns, such as the controller of xdist's workers.
         alone: Wait until the group's other claims on the cards have ended, and keep new ones waiting. The
             group's processes are then no "other jobs", neither here nor for a `hold(leave=)` meanwhile.
+            With no `group`, it waits for the claims of every group.
         own: Bytes by UUID that this process has already and that count towards `size`, such as its caches.
         label: Shown to those who wait, and by `gpuprobe status`. Every user of the machine can read it.
 

@@ -29,7 +29,7 @@ class Entry:
     group: str = ""
     """The key of the process whose descendants take turns, such as a pytest controller."""
     alone: bool = False
-    """Nobody else of its group may be on the cards."""
+    """Nobody else of its group may be on the cards; with no group, no other claim."""
     held: int = 0
     """How much of `size` a hold has allocated."""
     own: Mapping[str, int] = field(default_factory=dict)
@@ -69,9 +69,12 @@ class Entry:
     def encloses(self, other: "Entry") -> bool:
         return self.owner in other.lineage
 
+    def _wants_away(self, other: "Entry") -> bool:
+        return self.alone and (self.group == other.group if self.group else other.kind == "claim")
+
     def excludes(self, other: "Entry", one_process: bool = False) -> bool:
         """Whether the two cannot be on one card, however much memory it has."""
-        if self.group and self.group == other.group and (self.alone or other.alone):
+        if self._wants_away(other) or other._wants_away(self):
             return True
         return self.takes_memory and other.takes_memory and (self.whole or other.whole or one_process)
 

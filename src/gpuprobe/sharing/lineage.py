@@ -1,25 +1,18 @@
 """Who descends from whom.
 
 A process's key holds its PID namespace and start time, so neither another container nor a reused PID can
-pass for it. /proc is read directly: psutil takes a millisecond for one chain of parents.
+pass for it.
 """
 
 import functools
 import os
 
+from gpuprobe import processes
+
 OWNERS = "GPUPROBE_LEASE_OWNERS"
 """Names the keys of adoptive ancestors, so that a job stays inside its lease if its launcher is killed."""
 
 Lineage = tuple[str, ...]
-
-
-def _stat(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat from the state on; none if the process is gone or hidden."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            return file.read(4096).rpartition(b")")[2].split()
-    except OSError:
-        return []
 
 
 @functools.cache
@@ -35,14 +28,14 @@ def _key(pid: int, stat: list[bytes]) -> str:
 
 
 def key_of(pid: int) -> str:
-    return _key(pid, _stat(pid))
+    return _key(pid, processes.stat(pid))
 
 
 def lineage_of(pid: int, known: dict[int, Lineage]) -> Lineage:
     """The keys of a process and its ancestors, or none if we cannot see it. `known` saves repeated reads."""
     if pid not in known:
         known[pid] = ()
-        if stat := _stat(pid):
+        if stat := processes.stat(pid):
             known[pid] = (_key(pid, stat), *lineage_of(int(stat[1]), known))
     return known[pid]
 
@@ -64,10 +57,6 @@ def own_lineage() -> Lineage:
     return (*_ancestry(pid)[pid], *os.environ.get(OWNERS, "").split())
 
 
-def exists(pid: int) -> bool:
-    return os.path.exists(f"/proc/{pid}")
-
-
 def is_stopped(pid: int, key: str) -> bool:
-    stat = _stat(pid)
+    stat = processes.stat(pid)
     return bool(stat) and stat[0] in (b"T", b"t") and _key(pid, stat) == key
