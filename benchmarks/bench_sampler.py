@@ -112,7 +112,7 @@ def slowdowns(name: str, work: Callable[[], object], limit: float) -> Result:
     finally:
         sampler.resume()
     peer = "" if theirs is None else NVITOP
-    return Result(f"slowdown of {name}", ours, "%", f"within {limit}%", abs(ours) < limit, peer, theirs)
+    return Result(f"slowdown of {name}", ours, "%", f"under {limit}%", ours < limit, peer, theirs)
 
 
 def python_loop() -> Result:

@@ -124,7 +124,7 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
         measuring = Measuring(_recording_file(config, worker), worker.get("workerid"), phases=phases)
         config.stash[_MEASURING] = measuring
         config.add_cleanup(measuring.stop)
-        register(OutOfMemorySection(measuring, controller), "gpuprobe-out-of-memory")
+        measuring.on_failure = OutOfMemorySection(measuring, controller).add
         register(measuring, "gpuprobe-measuring")
         if settings.report and getattr(config.option, "xmlpath", None):
             from pytest_gpuprobe.report import JUnitProperties

@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,6 +58,8 @@ class Measuring:
         """The wider fixtures that are set up, and what their set-up did."""
         self.kept_by_test: dict[str, Counter[str]] = defaultdict(Counter)
         """By UUID, the bytes that each test has left."""
+        self.on_failure: Callable[[Attempt, pytest.CallInfo[None], pytest.TestReport], None] = lambda *_: None
+        """Called while the failure's frames still hold their memory."""
         self._file, self._worker, self._phases = file, worker, phases
         self._running: list[list[Span]] = []
         """A stack. A wider fixture pauses the test, or the fixture that asked for it."""
@@ -101,6 +103,7 @@ class Measuring:
         self._end_attempt()
         span = Span(test_key(item), "test", again=True) if self.again else Span(test_key(item), "test")
         self.attempt = Attempt(item, span, [Span("setup", "phase")] if self._phases else [], time.monotonic())
+        self.attempt.has_fixtures = type(item) is not pytest.Function  # other kinds may set up in other ways
         self._running = [[span, *self.attempt.phases]]
         edge(begin=self._running[0], quick=True)
         return (yield)
@@ -109,7 +112,7 @@ class Measuring:
         if not (attempt := self.attempt) or attempt.ended:
             return
         attempt.called |= name == "call"
-        needs_reading = name == "teardown" or attempt.has_fixtures
+        needs_reading = attempt.has_fixtures or (self._phases and name == "teardown")
         if self._phases:
             attempt.phases.append(Span(name, "phase"))
             self._running = [[attempt.span, attempt.phases[-1]]]
@@ -117,15 +120,13 @@ class Measuring:
         elif needs_reading:
             inner_edge()
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
         self._next_phase("call")
-        return (yield)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
         self._next_phase("teardown")
-        return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -134,12 +135,15 @@ class Measuring:
         report = yield
         if (attempt := self.attempt) and attempt.item is item and not attempt.ended:
             attempt.passed &= report.passed
+            if report.failed:
+                self.on_failure(attempt, call, report)
             if call.excinfo:
                 attempt.failures.append(call.excinfo)
             if call.when == "teardown":  # only now has every other plugin finished with the test's values
-                if attempt.has_fixtures:
-                    inner_edge()
-                if attempt.failures or attempt.span.eventful:
+                if not (attempt.failures or attempt.span.eventful):
+                    just_read = self._phases and not attempt.has_fixtures
+                    edge(end=[*attempt.phases[-1:], attempt.span], quick=just_read, tentative=True)
+                if not attempt.span.ended:
                     self.settle()
                 self._end_attempt()
         if attempt and attempt.span.name != item.nodeid:
@@ -159,7 +163,8 @@ class Measuring:
         if (attempt := self.attempt) and not attempt.ended:
             attempt.ended, self._running = True, []
             attempt.failures.clear()
-            edge(end=[*attempt.phases[-1:], attempt.span], quick=True)
+            if not attempt.span.ended:
+                edge(end=[*attempt.phases[-1:], attempt.span], quick=True)
             if attempt.span.eventful and left_memory(attempt.span.usage):
                 for uuid, card in attempt.span.usage.devices.items():
                     self.kept_by_test[uuid][attempt.span.name] += card.kept or 0

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import pytest
@@ -60,20 +60,14 @@ class OutOfMemorySection:
     def __init__(self, measuring: Measuring, controller: int | None) -> None:
         self._measuring, self._controller = measuring, controller
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if report.failed and (attempt := self._measuring.attempt):
-            if call.excinfo and is_out_of_memory(call.excinfo.value, report.capstderr):
-                attempt.out_of_memory = True
-                title = "GPU memory: who held the card" + " (simulated)" * attempt.span.usage.simulated
-                report.sections.append((title, "\n".join(map(printable, self._explain(attempt)))))
-                vars(report)["gpu_out_of_memory"] = True
-            else:
-                attempt.other_failure = True
-        return report
+    def add(self, attempt: Attempt, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        if call.excinfo and is_out_of_memory(call.excinfo.value, report.capstderr):
+            attempt.out_of_memory = True
+            title = "GPU memory: who held the card" + " (simulated)" * attempt.span.usage.simulated
+            report.sections.append((title, "\n".join(map(printable, self._explain(attempt)))))
+            vars(report)["gpu_out_of_memory"] = True
+        else:
+            attempt.other_failure = True
 
     def _explain(self, attempt: Attempt) -> Iterator[str]:
         usage = attempt.span.usage

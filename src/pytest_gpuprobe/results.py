@@ -1,6 +1,8 @@
 """Owns the run's recording, which every worker appends to, and makes the rows of the report from it."""
 
-from collections.abc import Generator
+import gc
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +22,18 @@ def _outcome(report: pytest.TestReport) -> str:
     if hasattr(report, "wasxfail"):
         return "xpassed" if report.passed else "xfailed"
     return "error" if report.failed and report.when in ("setup", "teardown") else report.outcome
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Making the rows creates many objects and no garbage, and each collection walks all of a session's."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Results:
@@ -59,6 +73,11 @@ class Results:
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         result = yield
+        with _no_collection():
+            self._finish(session)
+        return result
+
+    def _finish(self, session: pytest.Session) -> None:
         try:
             rows = make_rows(self.file.read(), self._outcomes, self.file.sink.error)
         except RecordingError as error:
@@ -68,7 +87,6 @@ class Results:
             self._remember(rows)
             if self._report and not self._report.finish(rows):
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
-        return result
 
     def _remember(self, rows: Rows) -> None:
         """A test that failed early says nothing of its size, unless it failed for lack of memory."""

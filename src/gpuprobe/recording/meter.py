@@ -49,10 +49,15 @@ class Span:
         self._usage: Usage | None = None
 
     @property
+    def ended(self) -> bool:
+        return self._timed is not None
+
+    @property
     def eventful(self) -> bool:
         """False if nothing was seen to change, up to the last edge. Quicker than `usage`."""
-        timed = self._timed or (self._meter.timed(self) if self._meter else None)
-        return timed is None or timed.eventful
+        if self._timed:
+            return self._timed.eventful
+        return self._meter is None or self._meter.eventful(self)
 
     @property
     def usage(self) -> Usage:
@@ -111,6 +116,7 @@ class Meter:
         resume: Sequence[Span] = (),
         *,
         quick: bool = False,
+        tentative: bool = False,
         holding: bool = False,
         always_write: bool = False,
     ) -> None:
@@ -119,7 +125,7 @@ class Meter:
             busy = bool(self._waiting)
             try:
                 self._waiting.append(
-                    partial(self._edge, begin, end, pause, resume, quick, holding, always_write)
+                    partial(self._edge, begin, end, pause, resume, quick, tentative, holding, always_write)
                 )
                 for take in () if busy else self._waiting:
                     take()
@@ -134,6 +140,7 @@ class Meter:
         pause: Sequence[Span],
         resume: Sequence[Span],
         quick: bool,
+        tentative: bool,
         holding: bool,
         always_write: bool,
     ) -> None:
@@ -157,6 +164,8 @@ class Meter:
             record["error"] = f"measuring failed with {error!r}"
             self._warn("driver", record["error"])
         finally:
+            if tentative and len(record) > _BARE_EDGE:
+                end = ()
             written = dict(record) if gauge.outlets else {}
             for key, spans in (("pause", pause), ("end", end), ("begin", begin), ("resume", resume)):
                 if spans:
@@ -212,13 +221,12 @@ class Meter:
     def so_far(self, span: Span) -> Usage:
         with self.lock:
             self.edge()
-            timed = self.timed(span)
-            return timed.usage() if timed else Usage(0.0, reason="the span is not running")
+            if span.number not in self._tally.spans:
+                return Usage(0.0, reason="the span is not running")
+            return self._tally.so_far(span.number).usage()
 
-    def timed(self, span: Span) -> Timed | None:
-        """A running span, up to the last edge."""
-        with self.lock:
-            return self._tally.so_far(span.number) if span.number in self._tally.spans else None
+    def eventful(self, span: Span) -> bool:
+        return self._tally.eventful(span.number)
 
     def cached(self) -> dict[str, int]:
         self.edge()
@@ -275,16 +283,17 @@ def edge(
     pause: Sequence[Span] = (),
     resume: Sequence[Span] = (),
     quick: bool = False,
+    tentative: bool = False,
 ) -> None:
     """Begin, end, pause and resume spans, all on one reading. The first call starts the sampler.
 
     A `quick` edge is for hot loops. It waits for a fresh reading only if something was seen to change, or
-    while such waits stay under 1% of the time.
+    while such waits stay under 1% of the time. A `tentative` edge ends spans only if it finds no change.
     """
     running = end or pause or resume
     meter = (running[0]._meter if running else None) or (process_meter() if begin or not running else None)
     if meter:
-        meter.edge(begin, end, pause, resume, quick=quick)
+        meter.edge(begin, end, pause, resume, quick=quick, tentative=tentative)
 
 
 def inner_edge() -> None:

@@ -44,6 +44,10 @@ class _Window:
     pieces: dict[str, Piece] = field(default_factory=dict)
     loads: dict[str, Load] = field(default_factory=dict)
 
+    @property
+    def eventful(self) -> bool:
+        return bool(self.pieces or self.error or self.capturing)
+
     def add(self, uuid: str, piece: Piece, ticks: Sequence[Sequence[float]]) -> None:
         self.pieces[uuid] = self.pieces[uuid].then(piece) if uuid in self.pieces else piece
         for time, count, total, unseen in ticks:
@@ -100,7 +104,7 @@ class Timed:
     @property
     def eventful(self) -> bool:
         """False if nothing at all was seen to change, which is quicker to learn than `usage`."""
-        return any(window.pieces or window.error or window.capturing for window in self.closed)
+        return any(window.eventful for window in self.closed)
 
     def usage(self) -> Usage:
         """Worked out on request, with the best estimate of the context's size by then."""
@@ -202,6 +206,11 @@ class Tally:
             if len(self._just_ended) >= _MAX_REMEMBERED:
                 self._just_ended.clear()
             self._just_ended[span.name] = window
+
+    def eventful(self, number: int) -> bool:
+        """`Timed.eventful`, for a span that has not ended."""
+        window, span = self._open.get(number), self.spans.get(number)
+        return span is None or span.eventful or bool(window and window.eventful) or bool(self._error)
 
     def so_far(self, number: int) -> Timed:
         """A span that has not ended, as if it had ended at the last edge."""
