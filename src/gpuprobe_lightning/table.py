@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from gpuprobe import Usage, format_duration, format_size, printable
+from gpuprobe.recording import wording
 from gpuprobe_lightning.tags import STAGES
 
 _UNKNOWN = format_size(None)
@@ -36,19 +37,21 @@ def _room(usage: Usage) -> int | None:
 
 def _notes(usage: Usage) -> Iterator[str]:
     """Why figures are unknown, or less than they seem."""
+    if wording.is_estimate(usage, "peak"):
+        yield f"peaks are {wording.SAMPLED}"
+    if note := wording.attribution_note(usage):
+        yield note
     if usage.attribution == "allocator":
-        yield f"only the frameworks' pools are counted: {usage.reason}"
+        yield f"{_UNKNOWN} room left: {usage.reason}"
     elif usage.reason:
         yield f"{_UNKNOWN if usage.peak is None else 'measured only in part'}: {usage.reason}"
     else:
-        if usage.attribution == "device":
-            yield "the whole card is counted, since the driver does not say whose memory is whose"
         if _room(usage) is None:
             yield f"{_UNKNOWN} room left: the driver does not say how full the card is"
         if usage.load is None:
             yield f"{_UNKNOWN} load: {usage.load_reason}"
-        elif usage.shared and usage.load:
-            yield "load is an estimate, since others were on the card"
+        elif wording.is_estimate(usage, "load"):
+            yield f"load is {wording.SHARED}"
 
 
 def encode(stages: Mapping[str, Usage]) -> str:
@@ -78,13 +81,8 @@ def _row(stage: str, lines: Mapping[int, Line], several: bool) -> list[str]:
         format_duration(max(line.duration for line in lines.values())),
         _UNKNOWN if worst is None else format_size(peaks[worst]) + (f" (rank {worst})" if several else ""),
         format_size(min((line.room for line in lines.values() if line.room is not None), default=None)),
-        _UNKNOWN if load is None else f"{load:.0f}%",
+        wording.format_percent(load),
     ]
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def _footnotes(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
@@ -97,7 +95,7 @@ def _footnotes(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
 
 
 def _named(ranks: Collection[int]) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
+    return f"{wording.plural(len(ranks), 'rank')} {', '.join(map(str, ranks))}"
 
 
 def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complete: bool) -> list[str]:
@@ -112,6 +110,6 @@ def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complet
     rows = [_row(stage, lines, size > 1) for stage, lines in stages.items() if lines]
     return [
         title,
-        *_aligned([["stage", "time", "peak", "room left", "load"], *rows]),
+        *wording.aligned([["stage", "time", "peak", "room left", "load"], *rows], name_first=True),
         *_footnotes(parts, size),
     ]

@@ -3,19 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpuprobe import Usage, format_duration, format_size, printable
+from gpuprobe import Usage, format_size, printable
+from gpuprobe.recording import wording
 from pytest_gpuprobe.rows import Rows
 
 _COLUMNS = "{:>10} {:>10} {:>10} {:>10} {:>5} {:>8}  {}"
-_ATTRIBUTIONS = {
-    "matched": "the driver lists the host's PIDs, and ours was worked out",
-    "device": "the whole card's change, since the driver does not say whose memory is whose",
-    "allocator": "the frameworks' counters alone, since the driver's figures could not be used",
-}
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+_FIGURES = ("added", "peak", "kept", "footprint", "load", "duration")
 
 
 def _used_gpu(usage: Usage) -> bool:
@@ -23,10 +16,7 @@ def _used_gpu(usage: Usage) -> bool:
 
 
 def _line(name: str, usage: Usage) -> str:
-    added = ("" if usage.exact else "~") + format_size(usage.added)
-    load = "n/a" if usage.load is None else f"{'~' if usage.shared else ''}{usage.load:.0f}%"
-    sizes = map(format_size, (usage.peak, usage.kept, usage.footprint))
-    return _COLUMNS.format(added, *sizes, load, format_duration(usage.duration), name)
+    return _COLUMNS.format(*(wording.format_figure(usage, figure) for figure in _FIGURES), name)
 
 
 def _section(noun: str, rows: Sequence[tuple[str, Usage]], top: int) -> Iterator[str]:
@@ -35,7 +25,7 @@ def _section(noun: str, rows: Sequence[tuple[str, Usage]], top: int) -> Iterator
         yield _COLUMNS.format("added", "peak", "kept", "footprint", "load", "time", noun)
         yield from (_line(name, usage) for name, usage in ordered[: top or None])
     if 0 < top < len(ordered):
-        yield f"and {_count(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
+        yield f"and {wording.counted(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
 
 
 def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
@@ -49,14 +39,14 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
         if neighbours
         else "nothing"
     )
-    yield f"{idle} of {_count(len(ran), 'test')} never used the GPU. Neighbours held {held}."
+    yield f"{idle} of {wording.counted(len(ran), 'test')} never used the GPU. Neighbours held {held}."
     for reason, count in Counter(usage.reason for usage in ran if usage.added is None).items():
-        yield f"{_count(count, 'test')} n/a: {reason}."
+        yield f"{wording.counted(count, 'test')} n/a: {reason}."
     for attribution, count in Counter(usage.attribution for usage in ran).items():
-        if attribution in _ATTRIBUTIONS:
-            yield f"{_count(count, 'test')} `{attribution}`: {_ATTRIBUTIONS[attribution]}."
+        if attribution in wording.ATTRIBUTIONS:
+            yield f"{wording.counted(count, 'test')} `{attribution}`: {wording.ATTRIBUTIONS[attribution]}."
     legend = ["~ marks a sampled or estimated figure."] * any(
-        not usage.exact or usage.shared for usage in shown
+        wording.is_estimate(usage, "added") or wording.is_estimate(usage, "load") for usage in shown
     )
     legend += [
         f"Load n/a: {reason}." for reason in dict.fromkeys(usage.load_reason for usage in shown) if reason

@@ -30,6 +30,7 @@ def test_the_table_and_the_curves_say_simulated(job, tmp_path):
     (text,) = events(tmp_path / "run").Tensors("gpuprobe/validate/text_summary")
     assert "gpuprobe: validate (simulated)" in result.stderr
     assert b"    gpuprobe: validate (simulated)\n" in text.tensor_proto.string_val[0]
+    assert "peaks are sampled" in result.stderr
     assert b"900 MiB" in text.tensor_proto.string_val[0]
     assert curves(tmp_path / "run")["gpuprobe/simulated"] == {0: 1}
 

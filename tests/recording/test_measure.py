@@ -108,7 +108,7 @@ def test_figures_can_be_read_while_the_span_runs_and_outlive_it(machine):
             second = allocate("20MiB")
         third = allocate("1GiB")
         copies = pickle.loads(pickle.dumps(usage)), copy.deepcopy(usage)
-        assert isinstance(usage, gpuprobe.Usage) and "added 30 MiB" in repr(usage)
+        assert isinstance(usage, gpuprobe.Usage) and "added ~30 MiB" in repr(usage)
         show([so_far // MIB, usage.added // MIB, *(each.added // MIB for each in copies)])
     """) == [10, 30, 30, 30]
 
@@ -142,7 +142,7 @@ def test_the_decorator_prints_a_line_for_the_whole_run_of_each_kind_of_function(
     """)
     assert result.stdout == "result [None]\nraised\n"
     lines = re.findall(
-        r"gpuprobe: (\w+): .* added (\d+) MiB, mean .* of the card, load .*simulated", result.stderr
+        r"gpuprobe: (\w+): .* added ~(\d+) MiB, mean .* of the card, load .*simulated", result.stderr
     )
     assert lines == [("plain", "2"), ("named", "4"), ("stream", "6"), ("coroutine", "8")]
 

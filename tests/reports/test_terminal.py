@@ -64,3 +64,13 @@ def test_an_ascii_stream_gets_ascii(tmp_path):
     print_summary(read(awkward(tmp_path / "r.jsonl")), file)
     assert rb"\u8bad" in file.buffer.getvalue()
     assert b"@@" in file.buffer.getvalue()
+
+
+def test_a_stage_that_made_the_context_has_a_footnote(machine):
+    machine.run("""
+        with gpuprobe.record("r.jsonl"), gpuprobe.stage("start"):
+            gpuprobe.testing.allocate(0)
+    """)
+    text = summary(machine.folder / "r.jsonl")
+    assert "new CUDA context" not in summary(Written(machine.folder / "w.jsonl").finish(1))
+    assert "new CUDA context may pass for it" in text

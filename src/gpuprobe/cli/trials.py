@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuprobe import driver
 from gpuprobe.driver import Device
-from gpuprobe.recording import Usage, measure
+from gpuprobe.recording import Usage, measure, wording
 from gpuprobe.sharing import hold
 from gpuprobe.testing import allocate, busy
 from gpuprobe.units import MIB, UNKNOWN, format_size
@@ -18,11 +18,11 @@ _SPIKE = 0.02
 _LOAD, _LOAD_SECONDS, _LOAD_TOLERANCE = 50, 1.5, 15
 _CHILD_TIMEOUT = 60
 
-_ATTRIBUTIONS = {
-    "pid": "The driver lists our own PID, so neighbours never count as ours.",
-    "matched": "The driver lists host PIDs and ours was worked out, so neighbours never count as ours.",
-    "device": "The driver does not say whose memory is whose, so a neighbour's allocations count as ours.",
-    "allocator": "The driver gives no memory figures, so only the pools of torch, CuPy and JAX are measured.",
+_CONSEQUENCES: dict[str | None, str] = {
+    "pid": "Neighbours never count as ours.",
+    "matched": "Neighbours never count as ours.",
+    "device": "A neighbour's allocations count as ours.",
+    "allocator": "Only the pools of torch, CuPy and JAX are measured.",
 }
 
 
@@ -68,7 +68,10 @@ def _load() -> Trial:
         return Trial("load", f"{_LOAD}%", UNKNOWN, f"unknown: {usage.load_reason}")
     verdict = "close" if abs(usage.load - _LOAD) <= _LOAD_TOLERANCE else "off"
     return Trial(
-        "load", f"{_LOAD}%", f"{usage.load:.0f}%", verdict + ", beside other jobs" * bool(usage.shared)
+        "load",
+        f"{_LOAD}%",
+        wording.format_percent(usage.load),
+        verdict + ", beside other jobs" * bool(usage.shared),
     )
 
 
@@ -94,4 +97,7 @@ def attribution(device: Device) -> str:
     with measure() as usage, allocate(_SIZE):
         time.sleep(_DWELL)
     figures = usage.devices.get(device.uuid, usage)
-    return _ATTRIBUTIONS.get(figures.attribution or "", f"Memory cannot be measured: {figures.reason}.")
+    if figures.attribution is None:
+        return f"Memory cannot be measured: {figures.reason}."
+    how = wording.attribution_note(figures) or "the driver lists our own PID"
+    return f"{how[0].upper()}{how[1:]}. {_CONSEQUENCES[figures.attribution]}"

@@ -1,5 +1,6 @@
 """Measuring: the sampler, spans and their figures, and recordings."""
 
+from gpuprobe.recording import wording
 from gpuprobe.recording.events import Event, Gap, Held, Sample, Source, Tick
 from gpuprobe.recording.figures import Figures, Parts, Usage, combine
 from gpuprobe.recording.measuring import LiveUsage, measure
@@ -34,4 +35,5 @@ __all__ = [
     "read",
     "record",
     "stage",
+    "wording",
 ]

@@ -10,22 +10,27 @@ from typing import Any, TypeVar, overload
 from gpuprobe.recording.decorating import decorate
 from gpuprobe.recording.figures import Usage
 from gpuprobe.recording.meter import Span, edge
+from gpuprobe.recording.wording import SHARED, attribution_note, format_figure, format_percent, is_estimate
 from gpuprobe.text import printable
-from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LIVE = {"power", *(field.name for field in fields(Usage))}
 
 
 def one_line(usage: Usage) -> str:
-    share = f"{100 * usage.peak / usage.total:.0f}%" if usage.peak is not None and usage.total else UNKNOWN
-    load = UNKNOWN if usage.load is None else f"{usage.load:.0f}%"
-    notes = [note for note in ("simulated" if usage.simulated else None, usage.reason) if note]
-    return (
-        f"{format_duration(usage.duration)}, added {format_size(usage.added)}, "
-        f"mean {format_size(usage.mean)}, "
-        f"peak {share} of the card, load {load}" + (f" ({'; '.join(notes)})" if notes else "")
+    share = 100 * usage.peak / usage.total if usage.peak is not None and usage.total else None
+    peak = "~" * (share is not None and is_estimate(usage, "peak")) + format_percent(share)
+    notes = [
+        "simulated" if usage.simulated else None,
+        usage.reason,
+        attribution_note(usage),
+        f"load is {SHARED}" if is_estimate(usage, "load") else None,
+    ]
+    duration, added, mean, load = (
+        format_figure(usage, name) for name in ("duration", "added", "mean", "load")
     )
+    line = f"{duration}, added {added}, mean {mean}, peak {peak} of the card, load {load}"
+    return f"{line} ({'; '.join(filter(None, notes))})" if any(notes) else line
 
 
 class LiveUsage(Usage):

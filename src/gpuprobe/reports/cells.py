@@ -1,33 +1,16 @@
 """How rows read to a person: the same columns and footnotes in the terminal, a notebook and the page."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gpuprobe.recording import Usage
+from gpuprobe.recording import Usage, wording
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import KINDS, Row
 from gpuprobe.text import printable
-from gpuprobe.units import UNKNOWN, format_duration, format_size
+from gpuprobe.units import UNKNOWN, format_duration
 
 TOP = 20
 PARTIAL = "only the time that had readings"
-_ATTRIBUTIONS = {
-    "matched": "matched: the driver lists host PIDs, and ours was worked out",
-    "device": "device: the change of the whole card, which may include other jobs",
-    "allocator": "allocator: from frameworks' pool counters only",
-}
-
-
-def format_percent(percent: float | None) -> str:
-    return UNKNOWN if percent is None else f"{percent:.0f}%"
-
-
-def format_energy(joules: float | None) -> str:
-    if joules is None:
-        return UNKNOWN
-    if joules >= 3.6e5:
-        return f"{joules / 3.6e6:.2f} kWh"
-    return f"{joules / 1000:.1f} kJ" if joules >= 999.5 else f"{joules:.{0 if joules >= 9.95 else 1}f} J"
 
 
 @dataclass(frozen=True)
@@ -35,7 +18,6 @@ class Column:
     heading: str
     figure: str
     """The name of the attribute of `Usage`."""
-    format: Callable[[float | None], str]
     meaning: str
 
     def value(self, usage: Usage) -> float | None:
@@ -43,12 +25,7 @@ class Column:
         return value
 
     def text(self, usage: Usage) -> str:
-        """An estimate has `~` before it."""
-        value = self.value(usage)
-        rough = (
-            usage.shared if self.figure == "load" else self.figure in ("peak", "added") and not usage.exact
-        )
-        return ("~" if rough and value else "") + self.format(value)
+        return wording.format_figure(usage, self.figure)
 
     def why_unknown(self, usage: Usage) -> str | None:
         if self.value(usage) is not None:
@@ -61,18 +38,14 @@ class Column:
 
 
 COLUMNS = (
-    Column("time", "duration", format_duration, "How long it ran, over all its runs"),
-    Column(
-        "peak", "peak", format_size, "The most memory in use at one time, without caches, holds and context"
-    ),
-    Column("added", "added", format_size, "The peak less what was in use at the start"),
-    Column("kept", "kept", format_size, "In use at the end less at the start"),
-    Column("footprint", "footprint", format_size, "The driver's highest total for ours, as in nvidia-smi"),
-    Column(
-        "others", "others", format_size, "The most memory that other processes had, other workers included"
-    ),
-    Column("load", "load", format_percent, "The share of the time that ours kept the card busy"),
-    Column("energy", "energy", format_energy, "For the whole card"),
+    Column("time", "duration", "How long it ran, over all its runs"),
+    Column("peak", "peak", "The most memory in use at one time, without caches, holds and context"),
+    Column("added", "added", "The peak less what was in use at the start"),
+    Column("kept", "kept", "In use at the end less at the start"),
+    Column("footprint", "footprint", "The driver's highest total for ours, as in nvidia-smi"),
+    Column("others", "others", "The most memory that other processes had, other workers included"),
+    Column("load", "load", "The share of the time that ours kept the card busy"),
+    Column("energy", "energy", "For the whole card"),
 )
 
 
@@ -115,7 +88,7 @@ def leading(rows: Sequence[Row], top: int) -> tuple[list[Row], list[str]]:
         shown += kept
         if len(kept) < len(every):
             omissions.append(
-                f"{counted(len(every) - len(kept), f'more {kind}')} added no more than those shown"
+                f"{wording.counted(len(every) - len(kept), f'more {kind}')} added no more than those shown"
             )
     return shown, omissions
 
@@ -129,26 +102,25 @@ def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
         for column in columns:
             if reason := column.why_unknown(row.usage):
                 unknown.setdefault(reason, {})[column.heading] = None
-            elif column.figure == "load" and row.usage.shared and row.usage.load:
-                rough["~ load: an estimate, since others were on the card"] = None
-            elif column.figure == "peak" and not row.usage.exact and row.usage.peak:
-                rough["~ memory: sampled or bounded, so a brief peak may be missed"] = None
+            elif wording.is_estimate(row.usage, column.figure):
+                meaning = (
+                    f"load: {wording.SHARED}" if column.figure == "load" else f"memory: {wording.SAMPLED}"
+                )
+                rough[f"~ {meaning}"] = None
+        if row.usage.new_context:
+            rough[wording.NEW_CONTEXT] = None
         if row.kind != "run" and len(row.sources) > 1:
             rough["a row that several ranks or workers share has the largest one's figures"] = None
         if is_partial(row.usage):
             rough[f"the figures of a span with gaps cover {PARTIAL}"] = None
-        if row.usage.attribution in _ATTRIBUTIONS:
-            attributions[f"attribution {_ATTRIBUTIONS[row.usage.attribution]}"] = None
+        if note := wording.attribution_note(row.usage):
+            attributions[note] = None
     order = [column.heading for column in columns]
     reasons = [
         f"{UNKNOWN} {', '.join(sorted(headings, key=order.index))}: {printable(reason)}"
         for reason, headings in unknown.items()
     ]
     return [*rough, *reasons, *attributions]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def headline(report: Report) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from gpuprobe.recording import wording
 from gpuprobe.reports import cells
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Key, Row
-from gpuprobe.reports.terminal import aligned
 from gpuprobe.text import printable
 from gpuprobe.units import MIB, UNKNOWN
 
@@ -33,8 +33,8 @@ class Change:
         difference = self.difference(figure)
         if difference is None:
             return UNKNOWN if self.old and self.new else "-"
-        size = _COLUMNS[figure].format(abs(difference))
-        return size if size == _COLUMNS[figure].format(0) else f"{'+' if difference > 0 else '-'}{size}"
+        size = wording.format_value(figure, abs(difference))
+        return size if size == wording.format_value(figure, 0) else f"{'+' if difference > 0 else '-'}{size}"
 
     @property
     def growth(self) -> float | None:
@@ -91,7 +91,7 @@ def comparison_lines(old: Report, new: Report, changes: Sequence[Change], top: i
         "name",
     ]
     yield ""
-    yield from aligned([heading, *map(_line, shown)])
+    yield from wording.aligned([heading, *map(_line, shown)])
     rows = [row for change in shown for row in (change.old, change.new) if row]
     yield from cells.footnotes(rows, [_COLUMNS[figure] for figure in ("peak", "added", "kept", "load")])
     if parts:

@@ -7,7 +7,7 @@ from datetime import datetime
 from importlib.resources import files
 from typing import Any
 
-from gpuprobe.recording import Source
+from gpuprobe.recording import Source, wording
 from gpuprobe.reports import cells
 from gpuprobe.reports.comparison import compare
 from gpuprobe.reports.curves import Curves, curves, of_interest, resolution
@@ -133,7 +133,9 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
         "load": "mean, on the busiest card" if several else "mean",
         "energy": "the most of any card" if several else "for the whole card",
     }
-    tiles = [("time", format_duration(report.duration), ", ".join(cells.counted(*n) for n in counts if n[0]))]
+    tiles = [
+        ("time", format_duration(report.duration), ", ".join(wording.counted(*n) for n in counts if n[0]))
+    ]
     for heading, remark in remarks.items():
         column = by_heading[heading]
         remark = cells.PARTIAL if cells.is_partial(usage) else remark

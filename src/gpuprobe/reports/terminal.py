@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from gpuprobe.recording import wording
 from gpuprobe.reports import cells
 from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
 from gpuprobe.reports.readings import HOLDS, NOT_RECORDING
@@ -20,18 +21,11 @@ _LABEL, _SCALE = 9, 15
 _TALL = 4
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Figures to the right, then a name, which is last so that no length or alphabet upsets the columns."""
-    widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]) - 1)]
-    for *figures, name in rows:
-        yield "  ".join([*(text.rjust(width) for text, width in zip(figures, widths, strict=True)), name])
-
-
 def _table(report: Report, top: int) -> Iterator[str]:
     rows, omissions = cells.leading(report.rows, top)
     shown = cells.useful_columns(rows)
     heading = [*(column.heading for column in shown), "name"]
-    yield from aligned(
+    yield from wording.aligned(
         [heading, *([*(each.text(row.usage) for each in shown), cells.title(row)] for row in rows)]
     )
     yield from (f"{line}; `gpuprobe report --top 0` shows all" for line in omissions)
@@ -96,7 +90,7 @@ def _plot(report: Report, every_card: Sequence[Curves], width: int, blocks: str)
             lines = max(1, math.ceil((most or 0) / top * tall))
             yield from _strip(label, _bars(sizes, top * lines / tall, lines, blocks), format_size(most))
         loads = columns(((work.time, work.our_load) for work in card.work), report.extent, width, mean)
-        yield from _strip("load", _bars(loads, 100, 1, blocks), cells.format_percent(highest(loads)))
+        yield from _strip("load", _bars(loads, 100, 1, blocks), wording.format_percent(highest(loads)))
         for reason in dict.fromkeys(point.reason for point in card.memory):
             if reason and reason != NOT_RECORDING:
                 yield printable(f"{'':{_LABEL}} {_GAP} {reason}")
@@ -104,7 +98,7 @@ def _plot(report: Report, every_card: Sequence[Curves], width: int, blocks: str)
         legend, end = f"{_ZERO} zero  {_GAP} unknown", format_duration(report.duration)
         yield f"{'':{_LABEL}} 0{legend.center(width - 1 - len(end))}{end}"
     if unused := len(every_card) - len(cards):
-        yield f"{cells.counted(unused, 'other card')} not used"
+        yield f"{wording.counted(unused, 'other card')} not used"
 
 
 def print_lines(lines: Iterable[str], file: TextIO) -> None:
