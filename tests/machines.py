@@ -95,6 +95,10 @@ class Machine:
         return process
 
     def close(self):
+        killed = any(process.poll() != 0 for process in self._started)
         for process in self._started:
             with process:
                 process.kill()
+        if killed and "GPUPROBE_SIMULATE" in os.environ:  # the simulator's last user removes its file
+            code = "import gpuprobe.driver; gpuprobe.driver.cuda()"
+            subprocess.run([sys.executable, "-c", code], capture_output=True)

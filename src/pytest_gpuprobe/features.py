@@ -84,6 +84,7 @@ def configure(config: pytest.Config) -> None:
 
             report = Report(settings) if settings.report else None
             config.stash[_RECORDING] = file = RecordingFile(settings.report_recording)
+            config.add_cleanup(file.close)
             config.pluginmanager.register(Results(config, file, report), "gpuprobe-results")
 
 

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from gpuprobe.driver import Card, needs_cuda_order, resolve
+from gpuprobe.driver import Card
+from gpuprobe.driver.visibility import needs_cuda_order, resolve
 
 CARDS = [Card(index, f"GPU-{index}abc{index}def-0000", "A", 1) for index in range(4)]
 SLICES = [Card(0, f"MIG-{n}aaa", "A", 1, parent="GPU-ffff", instance=f"{n}/0") for n in (1, 2)]

@@ -21,6 +21,7 @@ QUIRKS = {
     "hidden_neighbours": "`machine.neighbour`s are not listed, and their load goes to a listed process",
     "no_process_memory": "listed processes have no size, as under WSL",
     "failing_list": "process lists give an unknown error",
+    "failing_load": "the card's load gives an unknown error, as under some WSL drivers",
     "no_v3": "only the `_v2` process lists exist",
     "scrambled_rows": "every row after the first is junk",
     "no_device_memory": "the card's memory is not supported",

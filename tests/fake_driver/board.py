@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
-from gpuprobe.driver import Card, numbered, resolve
+from gpuprobe.driver import Card
 from gpuprobe.driver.simulator import SimulatedCuda, SimulatedMonitor, parse_cards
+from gpuprobe.driver.visibility import numbered, resolve
 
 
 def quirk(name):

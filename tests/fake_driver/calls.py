@@ -177,6 +177,8 @@ def nvmlDeviceGetComputeRunningProcesses_v3(handle, count, entries):
 
 
 def nvmlDeviceGetUtilizationRates(handle, rates):
+    if quirk("failing_load"):
+        return 999
     return NOT_SUPPORTED if part(handle).parent else put(rates, "II", ask("load", handle), 0)
 
 

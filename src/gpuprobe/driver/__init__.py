@@ -1,6 +1,6 @@
 """The only code that knows NVML or libcuda."""
 
-from gpuprobe.driver.base import PAGE, TICK, UNEXPLAINED_SLACK, Card, Cuda, Memory, Monitor, Row, whole_pages
+from gpuprobe.driver.base import PAGE, TICK, Card, Cuda, Memory, Monitor, Row, whole_pages
 from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
@@ -14,13 +14,12 @@ from gpuprobe.driver.snapshot import (
     steady_reading,
     unexplained,
 )
-from gpuprobe.driver.visibility import in_bus_order, needs_cuda_order, numbered, resolve
+from gpuprobe.driver.visibility import in_bus_order
 
 __all__ = [
     "PAGE",
     "SCRATCH",
     "TICK",
-    "UNEXPLAINED_SLACK",
     "Card",
     "Cuda",
     "Device",
@@ -38,11 +37,8 @@ __all__ = [
     "in_bus_order",
     "keep_busy",
     "monitor",
-    "needs_cuda_order",
-    "numbered",
     "process_name",
     "require_linux",
-    "resolve",
     "simulated",
     "steady_reading",
     "unexplained",

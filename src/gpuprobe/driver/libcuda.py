@@ -37,7 +37,9 @@ class LibCuda:
         return self._library
 
     def _call(self, name: str, *args: object) -> None:
-        self._check(name, getattr(self._load(), name)(*args))
+        if (function := getattr(self._load(), name, None)) is None:
+            raise DriverError(f"this CUDA driver has no {name}; upgrade to release 470 or later")
+        self._check(name, function(*args))
 
     def _check(self, name: str, code: int) -> None:
         if not code:

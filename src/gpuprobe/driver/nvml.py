@@ -42,9 +42,19 @@ def _optional(call: Callable[..., Any], *args: object) -> Any:
         raise _failure(error) from None
 
 
+def _extra(call: Callable[..., Any], *args: object) -> Any:
+    """A reading that a card can do without. WSL answers some with an unknown error while the rest works."""
+    try:
+        return call(*args)
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+            raise _failure(error) from None
+        return None
+
+
 def _name(handle: object) -> str:
     try:
-        return str(_optional(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU")
+        return str(_extra(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU")
     except UnicodeDecodeError:  # some WSL drivers return junk
         return "NVIDIA GPU"
 
@@ -93,7 +103,7 @@ class NvmlMonitor:
     def _cards_at(self, index: int) -> list[Card]:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            mig = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+            mig = _extra(pynvml.nvmlDeviceGetMigMode, handle)
             if not mig or mig[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
                 return [self._card(index, handle)]
             return self._slices(index, handle) or [
@@ -154,7 +164,7 @@ class NvmlMonitor:
         return list(rows.values())
 
     def load(self, uuid: str) -> int | None:
-        rates = _optional(pynvml.nvmlDeviceGetUtilizationRates, self._handles[uuid])
+        rates = _extra(pynvml.nvmlDeviceGetUtilizationRates, self._handles[uuid])
         return int(rates.gpu) if rates and rates.gpu <= 100 else None
 
     def process_loads(self, uuid: str) -> dict[int, int] | None:
@@ -172,8 +182,8 @@ class NvmlMonitor:
         return {sample.pid: sample.smUtil for sample in samples}
 
     def power(self, uuid: str) -> float | None:
-        milliwatts = _optional(pynvml.nvmlDeviceGetPowerUsage, self._handles[uuid])
+        milliwatts = _extra(pynvml.nvmlDeviceGetPowerUsage, self._handles[uuid])
         return None if milliwatts is None else milliwatts / 1000
 
     def compute_mode(self, uuid: str) -> ComputeMode:
-        return _MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, self._handles[uuid]), "shared")
+        return _MODES.get(_extra(pynvml.nvmlDeviceGetComputeMode, self._handles[uuid]), "shared")

@@ -2,5 +2,6 @@
 
 from gpuprobe.pools.base import Pool, PoolReading
 from gpuprobe.pools.combined import POOLS, release_caches
+from gpuprobe.pools.torch import being_compiled
 
-__all__ = ["POOLS", "Pool", "PoolReading", "release_caches"]
+__all__ = ["POOLS", "Pool", "PoolReading", "being_compiled", "release_caches"]

@@ -74,7 +74,9 @@ class CupyPool:
         )
         peak, reserved_peak = self._highs(device, max(used, unseen), reserved)
         self._peaks[device] = used, reserved
-        self._last[device] = PoolReading(used, peak, reserved, reserved_peak, exact=unseen <= 0)
+        # `free_all_blocks` cannot be wrapped, and unpooled memory may have taken the cache's place unseen.
+        exact = unseen <= 0 and reserved == reserved_peak
+        self._last[device] = PoolReading(used, peak, reserved, reserved_peak, exact)
         return self._last[device]
 
     def release_cache(self) -> None:

@@ -35,6 +35,16 @@ def _highs(stats: dict[str, Any]) -> tuple[int, int]:
     return max(used["peak"], used["current"]), max(reserved["peak"], reserved["current"])
 
 
+def being_compiled() -> bool:
+    """Whether torch.compile is tracing the caller. It would trace our edges too, or fail."""
+    compiler = sys.modules.get("torch.compiler")
+    return (
+        compiler is not None
+        and hasattr(compiler, "is_dynamo_compiling")
+        and compiler.is_dynamo_compiling() is True
+    )
+
+
 class TorchPool:
     def __init__(self) -> None:
         self._torch: Any = None

@@ -17,7 +17,7 @@ class Source:
     host: str
     label: str | None = None
     nested: bool = False
-    """A child that added its stages to its parent's recording. It has no samples of its own."""
+    """A child that added its stages to its parent's recording."""
     cards: Sequence[Card] = ()
     matched: int | None = None
     """The PID under which the driver lists it, where that is not `pid`."""

@@ -2,10 +2,12 @@
 
 import json
 import os
+import stat
+import sys
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -59,20 +61,51 @@ def _is_header(record: object) -> bool:
     return isinstance(record, dict) and record.get("type") == "gpuprobe" and "format" in record
 
 
+def lock(descriptor: int, *, release: bool = False) -> None:
+    """Mark a file as being recorded to. Raises BlockingIOError if it already is."""
+    if sys.platform != "win32" and stat.S_ISREG(os.fstat(descriptor).st_mode):
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_UN if release else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:  # some network file systems have no locks
+            pass
+
+
 def create(path: str) -> int:
-    """A descriptor for a new, empty recording. It replaces an earlier recording, and no other file."""
+    """A locked descriptor for a new, empty recording. It replaces a finished recording, and no other file."""
+
+    def open_locked() -> int:
+        # Without O_NONBLOCK, a named pipe that nobody reads would hold the job up for ever.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
+        opened.callback(os.close, descriptor := os.open(path, flags, 0o666))
+        lock(descriptor)
+        return descriptor
+
     try:
-        if os.path.isfile(path) and os.path.getsize(path):
-            try:
-                Lines(path, any_format=True)
-            except RecordingError:
-                raise RecordingError(
-                    f"{path} exists and is not a gpuprobe recording; choose another name, or remove it"
-                ) from None
-            with suppress(PermissionError):
-                os.unlink(os.path.realpath(path))  # whoever has the old one open keeps it whole
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o666)
+        with ExitStack() as opened:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            descriptor = open_locked()
+            if os.fstat(descriptor).st_size:
+                try:
+                    Lines(path, any_format=True)
+                except RecordingError:
+                    raise RecordingError(
+                        f"{path} exists and is not a gpuprobe recording; choose another name, or remove it"
+                    ) from None
+                try:
+                    os.unlink(os.path.realpath(path))  # whoever has the old one open keeps it whole
+                except PermissionError:
+                    os.ftruncate(descriptor, 0)
+                else:
+                    descriptor = open_locked()
+            return os.dup(descriptor)
+    except BlockingIOError:
+        raise RecordingError(
+            f"{path} is being recorded to already; give each recorder, and each rank, a path of its own"
+        ) from None
     except OSError as error:
         raise RecordingError(f"cannot write {path}: {error.strerror}; choose another path") from None
 

@@ -25,7 +25,6 @@ class Outlet:
     sink: Sink
     interval: float = INTERVAL
     peers: Collection[int] = ()
-    samples: bool = True
 
 
 class Gauge:
@@ -57,7 +56,7 @@ class Gauge:
             self._configure(self.link)
 
     def _introduce(self, outlet: Outlet) -> None:
-        if self.link and outlet.samples:
+        if self.link:
             self._configure(self.link)
             self.link.send("open", id(outlet), descriptor=outlet.sink.file.fileno())
 

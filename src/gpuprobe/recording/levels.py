@@ -15,6 +15,9 @@ from gpuprobe.units import MIB
 MAX_CONTEXT = 1536 * MIB
 """No context is taken to be larger, so a big block made along with one still shows."""
 
+_BARE_CONTEXT = 800 * MIB
+"""With no framework, a context that seems larger than this probably includes a block."""
+
 
 @dataclass(eq=False)
 class Context:
@@ -219,7 +222,8 @@ def figures(
     percent, load_reason = (None, error) if error else load.percent(end)
     others, shared = start.driver.others, start.driver.shared or piece.shared
     mean = (end.area_at(finish) - start.area_at(begin)) / duration - start.footprint if duration else 0
-    capped = end.context is not None and end.context.size == MAX_CONTEXT
+    context = end.context.size if end.context else 0
+    doubtful = context == MAX_CONTEXT or (context > _BARE_CONTEXT and not end.pool.reserved and not pool_peak)
     powered = not error and start.driver.power is not None and end.driver.power is not None
     return Figures(
         duration=duration,
@@ -233,7 +237,7 @@ def figures(
         energy=max(0.0, end.energy_at(finish) - start.energy_at(begin)) if powered else None,
         others=None if error or others is None or end.driver.others is None else max(others, piece.others),
         shared=None if error else shared or end.driver.shared,
-        exact=piece.exact and not (pool_only or capped or attribution == "device"),
+        exact=piece.exact and not (pool_only or doubtful or attribution == "device"),
         attribution="allocator" if pool_only else attribution,
         total=total,
         capacity=end.driver.capacity,

@@ -7,10 +7,11 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 from gpuprobe import driver
+from gpuprobe.errors import GPUProbeError
 from gpuprobe.pools import POOLS
 from gpuprobe.recording.figures import Usage
 from gpuprobe.recording.format import Record, encode, now
@@ -92,6 +93,8 @@ class Meter:
         self._waiting: list[Callable[[], None]] = []
         self._closed = False
         _meters.add(self)
+        with suppress(GPUProbeError):  # first, so that the simulator tidies up after our sampler has gone
+            driver.cuda()
         atexit.register(self.close)
 
     @property

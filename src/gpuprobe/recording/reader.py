@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from gpuprobe.driver import Card
-from gpuprobe.recording.events import Event, Source, events
+from gpuprobe.recording.events import Event, Held, Source, events
 from gpuprobe.recording.figures import Usage, combine
 from gpuprobe.recording.format import Lines, Record
 from gpuprobe.recording.levels import Context
@@ -104,6 +104,10 @@ class Recording:
 
     def events(self) -> Iterator[Event]:
         """Samples, ticks, holds and gaps, read as they are needed. Those of one card are in order of time."""
+        # A nested source's samples repeat its parent's, and serve only to rebuild its spans if it is killed.
+        return (event for event in self._events() if not event.source.nested or isinstance(event, Held))
+
+    def _events(self) -> Iterator[Event]:
         with self._lines.checked():
             yield from events(self._lines.records(), self._sources, self._origin)
 
@@ -140,7 +144,7 @@ class Recording:
             for by, source in self._sources.items()
             if source.ended is None and by in tallies
         }
-        for event in self.events() if cut_short else ():
+        for event in self._events() if cut_short else ():
             if event.source in cut_short:
                 cut_short[event.source][1].feed(event)
         return {by: tail.edge() for by, tail in cut_short.values()}

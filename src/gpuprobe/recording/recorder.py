@@ -12,9 +12,10 @@ from typing import Any, TypeVar, overload
 
 from gpuprobe import driver
 from gpuprobe.errors import InvalidValue, RecordingError
+from gpuprobe.pools import being_compiled
 from gpuprobe.recording.decorating import decorate
 from gpuprobe.recording.family import family_mark
-from gpuprobe.recording.format import Lines, Sink, create, encode, header
+from gpuprobe.recording.format import Lines, Sink, create, encode, header, lock
 from gpuprobe.recording.gauge import Outlet
 from gpuprobe.recording.link import INTERVAL
 from gpuprobe.recording.meter import Meter, Span, edge, process_meter
@@ -27,7 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 StrPath = str | os.PathLike[str]
 
 _recorders: list["Recorder"] = []
-_looked_for_inherited = False
+_looked_for_inherited = _had_cuda = False
 
 
 def _remove(path: str) -> None:
@@ -80,6 +81,12 @@ class RecordingFile:
     def read(self) -> Recording:
         return Recording(self.address)
 
+    def close(self) -> None:
+        """The sampler shares the lock and lets go a moment later, so the path is freed here."""
+        if self.sink.close.alive:
+            lock(self.sink.file.fileno(), release=True)
+            self.sink.close()
+
 
 class Recorder:
     """Records timelines and stages between `start()` and `stop()`, or in a `with` block."""
@@ -123,7 +130,7 @@ class Recorder:
         self._meter = meter = Meter(self._pid) if self._pid else process_meter()
         source = {"pid": self._pid or os.getpid(), "host": socket.gethostname(), "label": self._label}
         self._file.sink.write(encode({"type": "source", "by": meter.by, **source, "nested": self._nested}))
-        self._running = meter, Outlet(self._file.sink, self._interval, self._peers, samples=not self._nested)
+        self._running = meter, Outlet(self._file.sink, self._interval, self._peers)
         try:
             meter.open(self._running[1], self._whole)
         except BaseException:  # Ctrl-C, while the sampler starts
@@ -145,7 +152,7 @@ class Recorder:
         if self._file and self._file.path and self._file is not self._target:
             with suppress(RecordingError):  # open it now, in case it is moved or replaced later
                 self._recording = self._file.read()
-            self._file.sink.close()
+            self._file.close()
 
     def __enter__(self) -> "Recorder":
         return self.start()
@@ -214,7 +221,7 @@ class Stage:
         self._spans: list[Span | None] = []
 
     def __enter__(self) -> None:
-        span = Span(self._name) if _recording() else None
+        span = Span(self._name) if not being_compiled() and _recording() else None
         if span:
             edge(begin=(span,), quick=True)
         self._spans.append(span)
@@ -243,15 +250,21 @@ def stage(name: str | F) -> Stage | F:
 
 def mark(name: str) -> None:
     """`mark` on the newest running recorder, if there is one."""
-    if _recording():
+    if not being_compiled() and _recording():
         _recorders[-1].mark(name)
 
 
+def _before_fork() -> None:
+    global _had_cuda
+    _had_cuda = _INHERITED in os.environ and not driver.simulated() and driver.cuda().started()
+
+
 def _after_fork() -> None:
+    """A fork made after CUDA started, such as a data loader's worker, cannot use it, so needs no sampler."""
     global _looked_for_inherited
-    _looked_for_inherited = False
+    _looked_for_inherited = _had_cuda
     _recorders.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
