@@ -134,3 +134,20 @@ def test_scripts_run_as_in_a_shell(machine):
 def test_a_full_standard_error_does_not_change_the_status(machine):
     with open("/dev/full", "w") as full, started("run", "--select", "1", "true", stderr=full) as process:
         assert process.wait() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_skips_the_summary_and_keeps_the_recording_and_the_status(machine, number):
+    fills_standard_error = f"""
+import fcntl, os, signal
+signal.signal({number:d}, signal.SIG_IGN)
+os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))
+print("ready", flush=True)
+os._exit(7)
+"""
+    path = machine.folder / "run.jsonl"
+    with started("run", "-o", path, *python(fills_standard_error)) as process:
+        process.stdout.readline()
+        wait_until(lambda: process.send_signal(number) or process.poll() is not None)
+        assert process.returncode == 7
+    assert all(span.finished for span in read(path).iter_spans())

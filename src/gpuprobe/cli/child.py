@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from gpuprobe.cli.console import Failure
+from gpuprobe.cli.console import Failure, die_of
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _WITNESS = """\
@@ -52,6 +52,13 @@ class _Witness:
             self.process.kill()
 
 
+def _heeded() -> list[int]:
+    """What we were told to ignore, as by nohup, stays ignored, and the command must inherit it so."""
+    return [
+        number for name in _PASSED_ON if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN
+    ]
+
+
 def check_runnable(program: str) -> None:
     """A mistyped name should not wait in the queue first."""
     if not shutil.which(program, os.F_OK):
@@ -74,10 +81,7 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
     The handlers stay afterwards, so that a late signal cannot cut short the recording or change the status.
     """
     arrived: queue.SimpleQueue[int] = queue.SimpleQueue()
-    # What we were told to ignore, as by nohup, the command must inherit as ignored.
-    numbers = [
-        number for name in _PASSED_ON if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN
-    ]
+    numbers = _heeded()
     for number in (*numbers, signal.SIGCHLD):
         signal.signal(number, lambda number, frame: arrived.put(number))
     witness = _Witness(numbers)
@@ -93,3 +97,15 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
         return child.returncode
     finally:
         witness.close()
+
+
+def end_at_next_signal(status: int) -> None:
+    """From now on a signal ends us at once, with the command's `status`. Nothing may be left to clean up."""
+
+    def end(number: int, frame: object) -> None:
+        if status < 0:
+            die_of(-status)
+        os._exit(status)  # an exception could be swallowed on its way out
+
+    for number in _heeded():
+        signal.signal(number, end)

@@ -48,7 +48,7 @@ def run(command: tuple[str, ...], output: str | None, **options: Any) -> None:
       gpuprobe run --free 10GiB --wait 30m -- pytest
     """
     from gpuprobe import driver, record
-    from gpuprobe.cli.child import check_runnable, run_to_end
+    from gpuprobe.cli.child import check_runnable, end_at_next_signal, run_to_end
 
     check_runnable(command[0])
     wanted, inherited = given(options), {}
@@ -69,6 +69,7 @@ def run(command: tuple[str, ...], output: str | None, **options: Any) -> None:
         except GPUProbeError as error:
             raise Failure.of(error, _OWN_FAILURE) from None
         status = run_to_end(command, os.environ | inherited | recorder.child_environment())
+    end_at_next_signal(status)
     summarize(recorder)
     if status < 0:
         die_of(-status)
