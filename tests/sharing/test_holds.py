@@ -75,6 +75,7 @@ def test_with_force_it_gathers_piece_by_piece(machine, job):
         ("'3.5GiB'", "NoFreeGPU"),
         ("'25GiB', wait='forever'", "Unsatisfiable"),
         ("'25GiB', wait='forever', force=True", "Unsatisfiable"),
+        ("'23.75GiB', wait='forever', force=True", "Unsatisfiable"),
         ("leave='25GiB', wait='forever'", "Unsatisfiable"),
         ("'1GiB', device=1", "InvalidValue"),
     ],
@@ -89,6 +90,13 @@ def test_a_failure_keeps_nothing(machine, job, arguments, error):
 
 def test_a_size_that_leaves_no_room_for_the_context_can_never_be_held(job):
     assert "counting a CUDA context" in job().error("hold('23.75GiB', wait='forever')")
+
+
+def test_force_does_not_wait_for_what_its_own_process_has(job):
+    me = job()
+    me("block = allocate('4GiB')")
+    assert "this process's own memory" in me.error("hold('22GiB', wait='forever', force=True)")
+    assert sharing.leases() == []
 
 
 @pytest.mark.parametrize("arguments", [{}, {"size": 1, "leave": 1}, {"size": "8"}, {"size": 1, "load": 101}])

@@ -24,6 +24,7 @@ from gpuprobe.units import GIB, format_size, parse_duration, parse_size
 _UNATTAINABLE = 2 * PAGE
 """The driver never hands out the last of a card's free memory."""
 _LARGEST_CONTEXT = GIB
+_WITH_CONTEXT = " (counting a CUDA context)"
 _RETRY = 0.1
 _EVERYTHING = 2**60
 
@@ -226,19 +227,32 @@ class Hold:
         self._take(size - self.size, least=PAGE if gathering else max(size, PAGE))
         return self.size == size, free
 
+    def _with_context(self, size: int, free: int | None) -> int:
+        """What must be free before the context is made, given what was `free` after."""
+        context = 0 if free is None or self.device.free is None else max(0, self.device.free - free)
+        return size + min(context, _LARGEST_CONTEXT) + _UNATTAINABLE
+
+    def _refuse_if_hopeless(self, size: int) -> None:
+        """Makes the context if it fits, to learn its size before anything is gathered."""
+        with suppress(OutOfMemory):
+            self._enter()
+            needed = self._with_context(size, driver.cuda().free_memory(self._ordinal))
+            request = replace(self._request(needed), remark=_WITH_CONTEXT)
+            if (decision := request.decide({})).outlook(1) is Outlook.NEVER:
+                raise request.refusal(decision)
+
     def _acquire_whole(self, size: int | None, patience: _Patience) -> None:
         """Wait off the card. Nothing says how large a context is, so a first try finds out."""
         needed = asked = size or self._leave or 0
         while True:
             request = self._solitary_request(needed) if size is None else self._request(needed)
-            request = replace(request, remark=" (counting a CUDA context)" * (needed > asked))
+            request = replace(request, remark=_WITH_CONTEXT * (needed > asked))
             (self.device,) = admit(request, self._ticket, patience.left, patience.on_wait)
             complete, free = self._attempt(size, gathering=False)
             if complete:
                 return
             self.release()
-            context = 0 if free is None or self.device.free is None else max(0, self.device.free - free)
-            learnt = asked + min(context, _LARGEST_CONTEXT) + _UNATTAINABLE
+            learnt = self._with_context(asked, free)
             if learnt > needed:
                 needed = learnt
             else:
@@ -246,10 +260,13 @@ class Hold:
 
     def _acquire_in_pieces(self, size: int | None, patience: _Patience) -> None:
         request = self._request(size or self._leave or 0)
-        if (decision := request.decide({})).outlook(1) is Outlook.NEVER:
+        hopeless = Outlook.NEVER if size is None else Outlook.AFTER_OURSELVES
+        if (decision := request.decide({})).outlook(1) >= hopeless:
             raise request.refusal(decision)
         while True:
             (self.device,) = admit(self._request(0), self._ticket, patience.left, patience.on_wait)
+            if size is not None and not self._has_context:
+                self._refuse_if_hopeless(size)
             if self._attempt(size, gathering=True)[0]:
                 return
             patience.pause(request, f"{format_size(self.size)} gathered on {self.device.label}")
