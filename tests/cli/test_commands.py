@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from cli.commands import gpuprobe, read_until, started
+from cli.commands import GPUPROBE, gpuprobe, read_until, started
 from gpuprobe import read, sharing
 from machines import GIB, wait_until
+from reports.written import Written
 from sharing.jobs import Job
 
 COMMANDS = ["status", "run", "select", "attach", "hold", "doctor"]
@@ -60,6 +61,16 @@ def test_bad_input_gets_one_line_and_leaves_nothing(machine, arguments, cause):
     (line,) = result.stderr.splitlines()
     assert cause in line
     assert sharing.leases() == sharing.queue() == []
+
+
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+@pytest.mark.parametrize("arguments", ["report r.jsonl", "report r.jsonl --json -", "status", "select"])
+def test_an_output_that_cannot_be_written_gets_one_line(machine, arguments, redirection):
+    Written(machine.folder / "r.jsonl").finish(1)
+    command = ["sh", "-c", f'exec "$@" {arguments} {redirection}', "sh", *GPUPROBE]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=machine.folder)
+    (line,) = (line for line in result.stderr.splitlines() if "simulated" not in line)
+    assert (result.returncode, "cannot write to standard output" in line) == (1, True)
 
 
 def test_status_shows_cards_processes_leases_and_the_queue(machine):

@@ -151,3 +151,17 @@ os._exit(7)
         wait_until(lambda: process.send_signal(number) or process.poll() is not None)
         assert process.returncode == 7
     assert all(span.finished for span in read(path).iter_spans())
+
+
+def test_a_command_that_is_not_executable_leaves_the_earlier_recording(machine):
+    path, script = machine.folder / "run.jsonl", machine.folder / "script"
+    gpuprobe("run", "-o", path, "true")
+    earlier = path.read_bytes()
+    script.touch()
+    assert gpuprobe("run", "-o", path, script).returncode == 126
+    assert path.read_bytes() == earlier
+
+
+def test_with_no_readings_the_summary_does_not_deny_the_cards(machine):
+    machine.real_bindings(init_error=True)
+    assert " on unknown cards\n" in gpuprobe("run", "true").stderr

@@ -60,9 +60,11 @@ def _heeded() -> list[int]:
 
 
 def check_runnable(program: str) -> None:
-    """A mistyped name should not wait in the queue first."""
+    """A mistyped name should not wait in the queue first, or replace an earlier recording."""
     if not shutil.which(program, os.F_OK):
         raise Failure(f"cannot run {program!r}: there is no such program; check its name and PATH", 127)
+    if not shutil.which(program):
+        raise Failure(f"cannot run {program!r}: it is not executable; use chmod +x, or an interpreter", 126)
 
 
 def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any, NoReturn
+from typing import IO, TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
@@ -52,6 +52,27 @@ class Failure(click.ClickException):
 
     def show(self, file: IO[Any] | None = None) -> None:
         say(self.message)
+
+
+@contextmanager
+def standard_output() -> Iterator[TextIO]:
+    """Around writes to it, so that a closed or full one is a Failure. click ends quietly on a broken pipe."""
+    if sys.stdout is None:
+        raise Failure("cannot write to standard output: it is closed; send it to a file or /dev/null")
+    try:
+        yield sys.stdout
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):  # or Python would try to write the rest as it exits, and complain
+            sys.stdout.close()
+        cause = error.strerror or error
+        raise Failure(f"cannot write to standard output: {cause}; send it elsewhere") from None
+
+
+def show(text: str = "") -> None:
+    with standard_output():
+        click.echo(text)
 
 
 def die_of(number: int) -> NoReturn:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import click
 
+from gpuprobe.cli.console import show
 from gpuprobe.text import printable
 
 _PACKAGES = (
@@ -45,7 +46,7 @@ def doctor() -> None:
     from gpuprobe.cli.trials import attribution, trials
 
     def fact(name: str, value: object) -> None:
-        click.echo(f"{name:<9}{printable(str(value))}")
+        show(f"{name:<9}{printable(str(value))}")
 
     fact("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     fact("packages", ", ".join(_versions()))
@@ -56,6 +57,6 @@ def doctor() -> None:
     with sharing.Query(free=_ROOM, allow_unknown=True).lease() as lease:
         fact("leases", sharing.folder() + ("" if sharing.leases() else " cannot be used"))
         fact("trials", f"on {lease}")
-        click.echo()
+        show()
         echo(table(["trial", "expected", "measured", "verdict"], trials()))
-        click.echo(f"\n{attribution(lease.devices[0])}")
+        show(f"\n{attribution(lease.devices[0])}")

@@ -1,14 +1,14 @@
 """`gpuprobe report`"""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from typing import TextIO
 
 import click
 
-from gpuprobe.cli.console import say
+from gpuprobe.cli.console import say, standard_output
 from gpuprobe.errors import InvalidValue, RecordingError
 
 _STDOUT = "-"
@@ -53,8 +53,9 @@ def _write(path: str, text: Iterable[str]) -> None:
     from gpuprobe.reports import write_atomically
 
     if path == _STDOUT:
-        sys.stdout.buffer.writelines(piece.encode(errors="backslashreplace") for piece in text)
-        sys.stdout.buffer.flush()
+        with standard_output() as file:
+            file.buffer.writelines(piece.encode(errors="backslashreplace") for piece in text)
+            file.buffer.flush()
     else:
         write_atomically(path, text)
 
@@ -97,7 +98,7 @@ def report(
     if not files:
         raise click.UsageError("Give a recording, such as `gpuprobe run -o FILE` makes.")
     makers: dict[str, Callable[[], Iterable[str]]]
-    show: Callable[[], None]
+    show: Callable[[TextIO], None]
     if compare:
         if len(files) != 2:
             raise click.UsageError(f"--compare takes two recordings, OLD and NEW, not {len(files)}.")
@@ -106,7 +107,7 @@ def report(
         old, new = (Report(read(path)) for path in files)
         changes, simulated = comparison.compare(old, new), old.simulated or new.simulated
         lines = comparison.comparison_lines(old, new, changes, top)
-        show = partial(terminal.print_lines, lines, sys.stdout)
+        show = partial(terminal.print_lines, lines)
         makers = {
             "html": lambda: [page.page(new, curves(new), title, old)],
             "json": partial(exports.comparison_json, changes, simulated),
@@ -115,7 +116,7 @@ def report(
     else:
         new = Report(read(path) for path in _distinct(files))
         drawn = cache(partial(curves, new))
-        show = lambda: terminal.print_report(new, drawn(), sys.stdout, top)  # noqa: E731
+        show = lambda file: terminal.print_report(new, drawn(), file, top)  # noqa: E731
         makers = {
             "html": lambda: [page.page(new, drawn(), title)],
             "json": partial(exports.report_json, new),
@@ -129,6 +130,7 @@ def report(
         else:
             _write(path, makers[option]())
     if _STDOUT not in outputs.values():
-        show()
+        with standard_output() as file:
+            show(file)
         for path in outputs.values():
             say(f"wrote {path}")

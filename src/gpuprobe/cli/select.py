@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from gpuprobe.cli.console import say, waiting_line
+from gpuprobe.cli.console import say, show, waiting_line
 from gpuprobe.cli.options import given, selection_options
 
 
@@ -27,4 +27,4 @@ def select(wait: str | None, **options: Any) -> None:
         devices = sharing.Query(**given(options)).choose(0 if wait is None else wait, on_wait)
     if driver.simulated():
         say("these GPUs are simulated")
-    click.echo(sharing.visible_value([device.uuid for device in devices]))
+    show(sharing.visible_value([device.uuid for device in devices]))

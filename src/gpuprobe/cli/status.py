@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpuprobe.cli.console import until_interrupted
+from gpuprobe.cli.console import show, until_interrupted
 from gpuprobe.text import printable
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ def _render(state: dict[str, Any]) -> "RenderableType":
     return Group(*[part for block in blocks for part in ("", block)][1:])
 
 
-def _repeat(show: Callable[[], None]) -> None:
+def _repeat(refresh: Callable[[], None]) -> None:
     with until_interrupted():
         while True:
-            show()
+            refresh()
             time.sleep(_INTERVAL)
 
 
@@ -67,6 +67,6 @@ def status(as_json: bool, watch: bool) -> None:
     if not as_json:
         _show_tables(watch)
     elif watch:
-        _repeat(lambda: click.echo(json.dumps(overview())))
+        _repeat(lambda: show(json.dumps(overview())))
     else:
-        click.echo(json.dumps(overview(), indent=2))
+        show(json.dumps(overview(), indent=2))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-import click
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gpuprobe.cli.console import show, standard_output
 from gpuprobe.text import printable
 
 _LOG_WIDTH = 1000
@@ -27,9 +27,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 def echo(*blocks: RenderableType) -> None:
     """Print without the blanks that pad each row."""
     screen = console()
-    with screen.capture() as capture:
+    with standard_output(), screen.capture() as capture:
         screen.print(*blocks)
-    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    show("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
 def console() -> Console:

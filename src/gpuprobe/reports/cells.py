@@ -126,7 +126,7 @@ def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
 def headline(report: Report) -> str:
     """Such as `1m 05s on 2 x NVIDIA H100 (simulated)`."""
     names = [shown.card.name for shown in report.cards.values()]
-    cards = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)) or "no GPU"
+    cards = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)) or "unknown cards"
     hosts = f" in {len(report.hosts)} hosts" if len(report.hosts) > 1 else ""
     return printable(
         f"{format_duration(report.duration)} on {cards}{hosts}{' (simulated)' * report.simulated}"
