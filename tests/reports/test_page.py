@@ -205,3 +205,13 @@ def test_a_stage_that_ran_very_often_has_few_bands_and_its_full_count(tmp_path):
     assert row["runs"] == 24_000
     assert len(row["windows"]["0"]) / 2 < 10_000
     assert sum(row["windows"]["0"]) == 23_999.9 * 10_000
+
+
+def test_a_page_of_too_many_rows_keeps_the_largest_and_the_findings(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuprobe.reports.page._MAX_ROWS", 2)
+    written = Written(tmp_path / "r.jsonl").note("test_1", findings=[{"kind": "leak", "message": "it leaks"}])
+    for size in range(1, 7):
+        written.using(f"test_{size}", size, size, "test")
+    write_html(read(written.finish(8)), path := tmp_path / "r.html")
+    assert [row["name"] for row in page_data(path)["rows"]] == ["whole run", "test_1", "test_5", "test_6"]
+    assert "3 more tests" in path.read_text("utf-8")

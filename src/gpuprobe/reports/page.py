@@ -23,6 +23,8 @@ _NAMED = {"ours": 8, "hold": 1, "neighbour": 3, "unattributed": 1}
 """From the bottom of the stack up: how many owners of each kind get a layer of their own."""
 _REST = {"ours": Owner("ours", "our other processes"), "neighbour": Owner("neighbour", "other neighbours")}
 _SCRIPTS = ("model.js", "figure.js", "charts.js", "table.js", "main.js")
+_MAX_ROWS = 20_000
+"""Of each kind, besides those with findings."""
 _TICKS = 10_000
 """Times in the page are whole numbers of this many to a second."""
 
@@ -143,9 +145,17 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
     return tiles
 
 
-def _data(report: Report, cards: Sequence[Curves], old: Report | None) -> dict[str, Any]:
+def _capped(rows: Sequence[Row]) -> tuple[list[Row], list[str]]:
+    """The rows that the page has room for, in their own order, and a line on each kind left out."""
+    leading, omissions = cells.leading(rows, _MAX_ROWS)
+    keys = {row.key for row in leading}
+    notes = [f"{line}; `gpuprobe report --csv` has all" for line in omissions]
+    return [row for row in rows if row.key in keys], notes
+
+
+def _data(report: Report, rows: Sequence[Row], cards: Sequence[Curves], old: Report | None) -> dict[str, Any]:
     shown = {card.card.card.uuid for card in of_interest(cards)}
-    rows, uuids = report.rows, list(report.cards)
+    uuids = list(report.cards)
     columns, sources = cells.useful_columns(rows), report.sources
     notes: dict[str, int] = {}
     table = {row.key: _row(row, columns, uuids, notes) for row in rows}
@@ -190,6 +200,7 @@ def page(report: Report, cards: Sequence[Curves], title: str | None = None, old:
     from plotly.offline import get_plotlyjs
 
     names = [os.path.basename(each.path) for each in report.recordings if not each.path.startswith("/proc/")]
+    rows, omissions = _capped(report.rows)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.from_string(_asset("page.html")).render(
@@ -200,8 +211,8 @@ def page(report: Report, cards: Sequence[Curves], title: str | None = None, old:
         simulated=report.simulated or bool(old and old.simulated),
         compared=old and printable(old.recordings[0].path),
         tiles=_tiles(report),
-        footnotes=cells.footnotes(report.rows, cells.useful_columns(report.rows)),
-        data=_data(report, cards, old),
+        footnotes=[*omissions, *cells.footnotes(rows, cells.useful_columns(rows))],
+        data=_data(report, rows, cards, old),
         style=_asset("page.css"),
         scripts=[get_plotlyjs(), *map(_asset, _SCRIPTS)],
     )
