@@ -165,3 +165,12 @@ def test_a_command_that_is_not_executable_leaves_the_earlier_recording(machine):
 def test_with_no_readings_the_summary_does_not_deny_the_cards(machine):
     machine.real_bindings(init_error=True)
     assert " on unknown cards\n" in gpuprobe("run", "true").stderr
+
+
+def test_a_file_that_is_no_recording_is_refused_before_the_queue(machine):
+    path = machine.folder / "notes.txt"
+    path.write_text("mine")
+    machine.neighbour("1GiB")
+    result = gpuprobe("run", "--wait", "forever", "-o", path, "true")
+    assert (result.returncode, "not a gpuprobe recording" in result.stderr) == (125, True)
+    assert path.read_text() == "mine"

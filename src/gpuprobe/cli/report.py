@@ -2,30 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from typing import TextIO
 
 import click
 
 from gpuprobe.cli.console import say, standard_output
-from gpuprobe.errors import InvalidValue, RecordingError
+from gpuprobe.errors import InvalidValue
 
 _STDOUT = "-"
 _PATH = click.Path(allow_dash=True, readable=False)
 
 
-def _is_recording(path: str) -> bool:
-    from gpuprobe.recording.format import Lines
-
-    with suppress(RecordingError):
-        return os.path.isfile(path) and bool(Lines(path, any_format=True))
-    return False
-
-
 def _check(outputs: Mapping[str, str]) -> None:
     """Refuse, before any work, what could not be written or would destroy something."""
     from gpuprobe import reports
+    from gpuprobe.reports.files import is_recording
 
     if "html" in outputs:
         reports.require_html()
@@ -36,7 +28,7 @@ def _check(outputs: Mapping[str, str]) -> None:
         place = path if path == _STDOUT else os.path.realpath(path)
         if taken.setdefault(place, option) != option and place != os.devnull:
             raise InvalidValue(f"--{taken[place]} and --{option} would both write {path}; give each its own")
-        if _is_recording(path):
+        if is_recording(path):
             raise InvalidValue(f"--{option} would overwrite the recording {path}; put a new name after it")
         if option == "tensorboard":
             reports.check_writable(os.path.join(path, "events.out.tfevents"))

@@ -14,17 +14,13 @@ _OWN_FAILURE = 125
 """As with `env` and `timeout`, so that it is not mistaken for the command's status."""
 
 
-def _check_writable(output: str) -> None:
+def _check_output(output: str) -> None:
     """Finding out after hours in the queue would be too late, and opening it now would empty it."""
-    path = nearest = os.path.abspath(os.path.expanduser(output))
-    while not os.path.exists(nearest):
-        nearest = os.path.dirname(nearest)
-    if os.path.isdir(nearest) == (nearest == path) or not os.access(nearest, os.W_OK):
-        raise RecordingError(f"cannot write {path}; give -o the path of a file that can be written")
-    if os.path.isfile(path) and os.path.getsize(path):
-        from gpuprobe import read
+    from gpuprobe.reports.files import check_writable, is_recording
 
-        read(path)  # only a recording may be replaced
+    check_writable(path := os.path.expanduser(output))
+    if os.path.isfile(path) and os.path.getsize(path) and not is_recording(path):
+        raise RecordingError(f"{path} is not a gpuprobe recording; choose another name, or remove it")
 
 
 @click.command(
@@ -56,7 +52,7 @@ def run(command: tuple[str, ...], output: str | None, **options: Any) -> None:
         try:
             driver.require_linux()
             if output is not None and "wait" in wanted:
-                _check_writable(output)
+                _check_output(output)
             if wanted:
                 from gpuprobe.sharing import Query
 

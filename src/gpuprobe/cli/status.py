@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +13,12 @@ from gpuprobe.text import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from gpuprobe.cli.overview import State
+
 _INTERVAL = 1.0
 
 
-def _render(state: dict[str, Any]) -> "RenderableType":
+def _render(state: "State") -> "RenderableType":
     from rich.console import Group
 
     from gpuprobe.cli.overview import remarks, sections
@@ -62,11 +64,11 @@ def status(as_json: bool, watch: bool) -> None:
       gpuprobe status --watch
       gpuprobe status --json | jq '.devices[].free_bytes'
     """
-    from gpuprobe.cli.overview import overview
+    from gpuprobe.cli.overview import overview, state_json
 
     if not as_json:
         _show_tables(watch)
     elif watch:
-        _repeat(lambda: show(json.dumps(overview())))
+        _repeat(lambda: show(json.dumps(state_json(overview()))))
     else:
-        show(json.dumps(overview(), indent=2))
+        show(json.dumps(state_json(overview()), indent=2))

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from gpuprobe.errors import GPUProbeError
-
-StrPath = str | os.PathLike[str]
+from gpuprobe.errors import GPUProbeError, RecordingError
+from gpuprobe.recording.format import Lines
+from gpuprobe.recording.recorder import StrPath
 
 
 @contextmanager
@@ -54,6 +54,13 @@ def check_writable(path: StrPath) -> None:
             draft = _draft(next(folder for folder in Path(name).resolve().parents if folder.exists()))
             draft.touch(exist_ok=False)
             draft.unlink()
+
+
+def is_recording(path: str) -> bool:
+    """Of any format, also one that this version cannot read."""
+    with suppress(RecordingError):
+        return os.path.isfile(path) and bool(Lines(path, any_format=True))
+    return False
 
 
 @contextmanager

@@ -8,11 +8,12 @@ from importlib.resources import files
 from typing import Any
 
 from gpuprobe.recording import Source, wording
+from gpuprobe.recording.recorder import StrPath
 from gpuprobe.reports import cells
 from gpuprobe.reports.comparison import compare
 from gpuprobe.reports.curves import Curves, curves, of_interest, resolution
 from gpuprobe.reports.extras import require_html
-from gpuprobe.reports.files import StrPath, write_atomically
+from gpuprobe.reports.files import write_atomically
 from gpuprobe.reports.readings import Owner
 from gpuprobe.reports.report import Recordings, Report
 from gpuprobe.reports.rows import Row

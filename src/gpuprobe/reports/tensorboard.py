@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 
 from gpuprobe.driver import TICK
+from gpuprobe.recording.recorder import StrPath
 from gpuprobe.reports.curves import columns, curves, highest, of_interest
 from gpuprobe.reports.extras import require_tensorboard
-from gpuprobe.reports.files import StrPath, replacing
+from gpuprobe.reports.files import replacing
 from gpuprobe.reports.report import Recordings, Report
 from gpuprobe.units import MIB
 

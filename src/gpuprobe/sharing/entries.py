@@ -59,7 +59,7 @@ class Entry:
     @property
     def amount(self) -> str:
         if self.whole:
-            return "the whole card"
+            return "whole"
         return "a turn" if self.size is None else format_size(self.size)
 
     def need(self, uuid: str) -> int:
