@@ -25,7 +25,9 @@ def family_mark(pid: int) -> str:
     """
     mark = f"GPUPROBE_ANCESTOR_{pid}_{os.urandom(4).hex()}"
     os.putenv(mark, "1")
-    with suppress(OSError, AttributeError), open(os.memfd_create(mark), "wb") as file:
+    import tempfile  # conda's Python has no `os.memfd_create`; and the sampler should not pay for this import
+
+    with suppress(OSError), tempfile.NamedTemporaryFile(prefix=mark) as file:
         file.truncate(1)
         _mappings.append(mmap.mmap(file.fileno(), 1))
     return mark
