@@ -68,8 +68,9 @@ def test_an_ascii_stream_gets_ascii(tmp_path):
 
 def test_a_stage_that_made_the_context_has_a_footnote(machine):
     machine.run("""
+        import gpuprobe.driver
         with gpuprobe.record("r.jsonl"), gpuprobe.stage("start"):
-            gpuprobe.testing.allocate(0)
+            gpuprobe.driver.cuda().retain(0)
     """)
     text = summary(machine.folder / "r.jsonl")
     assert "new CUDA context" not in summary(Written(machine.folder / "w.jsonl").finish(1))
