@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,8 @@ SCRIPTS = {path.name: path.read_text("utf-8") for path in sorted(ROOT.glob("exam
 @pytest.mark.parametrize("name", BLOCKS | SCRIPTS)
 def test_example_runs(name, machine, pytester):
     code = (BLOCKS | SCRIPTS)[name]
-    if "lightning" in code:
-        pytest.importorskip("lightning")
+    if "lightning" in code and not find_spec("lightning"):
+        pytest.skip("needs Lightning")
     machine.cards("2x24GiB")
     Path("test_example.py").write_text(code, encoding="utf-8")
     if re.search(r"^def test_", code, re.M):

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import GPUProbeError, driver, format_size, printable, reports
+from gpuprobe.recording import wording
 from pytest_gpuprobe import cards
 from pytest_gpuprobe.findings import Finding, Kind
 from pytest_gpuprobe.keys import report_key
@@ -154,7 +155,7 @@ class BaselineWriter:
                 self._said = str(error)
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
             else:
-                self._said = f"updated {count} test{'s' * (count != 1)} in the baseline {self._file.path}"
+                self._said = f"updated {wording.counted(count, 'test')} in the baseline {self._file.path}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(printable(f"gpuprobe: {self._said}{' (simulated)' * driver.simulated()}"))
