@@ -266,7 +266,9 @@ def test_ctrl_c_at_the_terminal_does_not_reach_the_sampler(machine):
         """
         with gpuprobe.measure() as usage:
             try:
-                pause()
+                show("waiting")
+                for _ in range(6000):  # Python misses a signal that comes just before a blocking call
+                    time.sleep(0.01)
             except KeyboardInterrupt:
                 kept = allocate("10MiB")
         show(usage.added)
