@@ -15,7 +15,7 @@ from gpuprobe.units import format_duration, parse_duration
 if TYPE_CHECKING:
     from gpuprobe.sharing import Hold
 
-_GATHER_INTERVAL = 0.1
+_STEP = 0.1
 
 
 def _choose(names: tuple[str, ...]) -> list[str]:
@@ -39,7 +39,7 @@ def _choose(names: tuple[str, ...]) -> list[str]:
 def _keep(holds: "list[Hold]", seconds: float, gathering: bool) -> None:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
-        time.sleep(min(left, _GATHER_INTERVAL if gathering else 3600))
+        time.sleep(min(left, _STEP))  # short, since a signal to another thread does not end a sleep
         for each in holds if gathering else ():
             each.gather()
 
