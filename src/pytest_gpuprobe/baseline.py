@@ -43,8 +43,8 @@ class BaselineFile:
         """Empty if there is no file."""
         try:
             content = json.loads(self.path.read_bytes(), object_pairs_hook=_no_repeats)
-            if not isinstance(content, dict) or "format" not in content:
-                raise ValueError("it has no `format`")
+            if not isinstance(content, dict) or type(content.get("format")) is not int:
+                raise ValueError("it has no `format` that is a whole number")
             if content["format"] != FORMAT:
                 raise GPUProbeError(
                     f"the baseline {self.path} has format {content['format']!r}, and this gpuprobe reads "
