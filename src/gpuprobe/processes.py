@@ -1,6 +1,7 @@
 """Processes and their ancestors. /proc is read directly: psutil takes a millisecond for each chain."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ class Identity(NamedTuple):
 
     pid: int
     start: int
+
+    def age(self) -> float:
+        """Seconds."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.start / os.sysconf("SC_CLK_TCK")
 
 
 def stat(pid: int) -> list[bytes]:

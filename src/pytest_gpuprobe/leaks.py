@@ -1,13 +1,14 @@
 """`--gpu-leaks`. A leak recurs each time its test runs; a cache fills once."""
 
+import os
 import time
 from contextlib import suppress
 
-import psutil
 import pytest
 
 import gpuprobe
 from gpuprobe import format_size
+from gpuprobe.recording import line_of
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import Finding, Kind, largest, where
 from pytest_gpuprobe.limits import hidden_in_context
@@ -25,17 +26,12 @@ def _children_left(attempt: Attempt) -> list[str]:
     with suppress(gpuprobe.DriverError):
         for device in gpuprobe.devices(all=True, timeout=DRIVER_WAIT):
             for process in (device.processes or ()) if grown.get(device.uuid, 0) > 0 else ():
-                with suppress(psutil.Error):
-                    child = psutil.Process(process.pid)
-                    ours = psutil.Process() in child.parents() or process.memory == grown[device.uuid]
-                    if ours and _age(child) <= time.monotonic() - attempt.since + _CLOCK_SLACK:
+                if line := list(line_of(process.pid)):
+                    descends = any(ancestor.pid == os.getpid() for ancestor in line[1:])
+                    ours = descends or process.memory == grown[device.uuid]
+                    if ours and line[0].age() <= time.monotonic() - attempt.since + _CLOCK_SLACK:
                         found.append(f"{process.name} (pid {process.pid})")
     return found
-
-
-def _age(process: psutil.Process) -> float:
-    """psutil dates processes from a boot time in whole seconds, so ages are taken from the uptime."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - (process.create_time() - psutil.boot_time())
 
 
 class LeakCheck:

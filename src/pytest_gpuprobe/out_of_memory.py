@@ -10,6 +10,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import Device, Figures, format_size, printable
+from gpuprobe.recording import line_of
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import where
 from pytest_gpuprobe.measuring import Attempt, Measuring
@@ -45,15 +46,6 @@ def _listed(sizes: Iterable[tuple[str, int | None]]) -> str:
     )
     more = [f"{len(largest) - _NAMED} more"] if largest[_NAMED:] else []
     return ", ".join([f"{name} {format_size(size)}" for name, size in largest[:_NAMED]] + more)
-
-
-def _ancestors(pid: int) -> list[int] | None:
-    import psutil
-
-    try:
-        return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
-    except psutil.Error:
-        return None
 
 
 class OutOfMemorySection:
@@ -104,7 +96,7 @@ class OutOfMemorySection:
         workers: list[tuple[str, int | None]] = []
         neighbours: list[tuple[str, int | None]] = []
         for process in (device.processes if device else None) or ():
-            line = _ancestors(process.pid) if card.attribution != "matched" else None
+            line = [each.pid for each in line_of(process.pid)] if card.attribution != "matched" else None
             if line and os.getpid() not in line:
                 name = f"{process.name} (pid {process.pid})"
                 (workers if self._controller in line else neighbours).append((name, process.memory))

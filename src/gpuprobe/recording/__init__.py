@@ -1,5 +1,6 @@
 """Measuring: the sampler, spans and their figures, and recordings."""
 
+from gpuprobe.processes import line_of
 from gpuprobe.recording import wording
 from gpuprobe.recording.events import Event, Gap, Held, Sample, Source, Tick
 from gpuprobe.recording.figures import Figures, Parts, Usage, combine
@@ -30,6 +31,7 @@ __all__ = [
     "edge",
     "holding",
     "inner_edge",
+    "line_of",
     "mark",
     "measure",
     "read",
