@@ -3,19 +3,21 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
 
 import fake_driver
+from program_tools import GIB, MIB, wait_until
+
+__all__ = ["GIB", "MIB", "PRELUDE", "TESTS", "Machine", "wait_until"]
 
 TESTS = Path(__file__).parent
-MIB = 2**20
-GIB = 2**30
+PROGRAM = re.compile(r"(?P<file>[\w/]+\.py)(::(?P<function>\w+))?")
 
 PRELUDE = """\
 import json, os, subprocess, sys, time
@@ -26,17 +28,12 @@ def show(value):
 """
 
 
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
-
-
 class Machine:
-    def __init__(self, folder, monkeypatch):
-        self.folder, self._monkeypatch = folder, monkeypatch
+    """Chooses the GPUs and libraries that new processes find, and runs the programs in `programs`."""
+
+    def __init__(self, folder, monkeypatch, programs):
+        self.folder, self.programs, self._monkeypatch = folder, programs, monkeypatch
+        monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
         self._numbers = itertools.count()
         self._started = []
 
@@ -56,7 +53,6 @@ class Machine:
         self._monkeypatch.setenv("FAKE_DRIVER_CARDS", cards)
         self._monkeypatch.setenv("FAKE_DRIVER_QUIRKS", str(self.folder / "quirks"))
         self._monkeypatch.setenv("LD_LIBRARY_PATH", fake_driver.libraries(), prepend=os.pathsep)
-        self._monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
         fake_driver.switch(**quirks)
 
     def stand_ins(self, allocator=""):
@@ -64,24 +60,39 @@ class Machine:
         self._monkeypatch.setenv("PYTHONPATH", str(TESTS / "stand_ins"), prepend=os.pathsep)
         self._monkeypatch.setenv("PYTORCH_ALLOC_CONF", allocator)
 
-    def start(self, code, **options):
-        """Start a script, which has PRELUDE's names. It is killed when the test ends."""
-        script = self.folder / f"script_{next(self._numbers)}.py"
-        script.write_text(PRELUDE + textwrap.dedent(code), encoding="utf-8")
+    def start(self, program, *arguments, **options):
+        """Start a program, with Popen's `options`. It is killed when the test ends.
+
+        `"topic.py::function"` calls that function of `programs/topic.py` with `arguments`, which must be
+        JSON, and prints what it returns. `"script.py"` runs the whole file with them on its command line.
+        Anything else is code, which has PRELUDE's names.
+        """
+        command = [sys.executable, *self._command(program, arguments)]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.folder} | options
-        self._started.append(subprocess.Popen([sys.executable, script], text=True, **options))
+        self._started.append(subprocess.Popen(command, text=True, **options))
         return self._started[-1]
 
-    def run(self, code, **options):
-        """Run a script to its end, which must be a success."""
-        process = self.start(code, stderr=subprocess.PIPE, **options)
+    def _command(self, program, arguments):
+        named = PROGRAM.fullmatch(program)
+        if named and named["function"]:
+            file = self.programs / named["file"]
+            return [TESTS / "call_program.py", file, named["function"], *map(json.dumps, arguments)]
+        if named:
+            return [self.programs / named["file"], *map(str, arguments)]
+        script = self.folder / f"script_{next(self._numbers)}.py"
+        script.write_text(PRELUDE + textwrap.dedent(program), encoding="utf-8")
+        return [script, *map(str, arguments)]
+
+    def run(self, program, *arguments, **options):
+        """Run a program to its end, which must be a success."""
+        process = self.start(program, *arguments, stderr=subprocess.PIPE, **options)
         out, err = process.communicate(timeout=180)
         assert process.returncode == 0, err
         return subprocess.CompletedProcess(process.args, 0, out, err)
 
-    def value(self, code, **options):
-        """What a script last passed to `show`."""
-        return json.loads(self.run(code, **options).stdout.splitlines()[-1])
+    def value(self, program, *arguments, **options):
+        """What a function returned, or what a script last passed to `show`."""
+        return json.loads(self.run(program, *arguments, **options).stdout.splitlines()[-1])
 
     def neighbour(self, size, device=0, duty=0):
         """Someone else's job, on the card by the time this returns."""

@@ -1,39 +1,27 @@
 """Runs pytest on a small suite, in a process of its own."""
 
 import json
+import shutil
 import textwrap
 
 HEADER = """\
 import os, subprocess, sys, time
 import pytest
 import gpuprobe
-from gpuprobe.testing import allocate, busy
-
-KEPT = []
-
-def use(size, seconds=0.05, device=0):
-    with allocate(size, device):
-        gpuprobe.recording.inner_edge()  # so that a starved sampler cannot miss it
-        time.sleep(seconds)
-
-def log(line):
-    with open("log.txt", "a") as file:
-        print(line, file=file)
-
-def wait_for(name):
-    deadline = time.monotonic() + 60
-    while not os.path.exists(name):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-def tell(name):
-    open(name, "w").close()
+from suite_tools import KEPT, allocate, busy, log, tell, use, wait_for
 """
 
 
 class Suite:
-    def __init__(self, pytester):
-        self.pytester, self.path = pytester, pytester.path
+    """A folder of test modules, and pytest's runs on it."""
+
+    def __init__(self, pytester, programs):
+        self.pytester, self.path, self._programs = pytester, pytester.path, programs
+
+    def copy(self, program, name="test_it.py"):
+        """Take `programs/<program>` as a test module. It can import from `suite_tools`."""
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self._programs / program, self.path / name)
 
     def write(self, code, name="test_it.py"):
         """A test module, with HEADER's names."""

@@ -16,10 +16,10 @@ def _has_gpu():
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch):
+def machine(tmp_path, monkeypatch, request):
     """The real machine, with the cards that this run was given and its real leases."""
     monkeypatch.delenv("GPUPROBE_SIMULATE", raising=False)
-    machine = Machine(tmp_path, monkeypatch)
+    machine = Machine(tmp_path, monkeypatch, request.path.parent / "programs")
     yield machine
     machine.close()
 

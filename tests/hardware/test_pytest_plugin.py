@@ -28,7 +28,7 @@ def suite(machine, pytester):
         show(bool(torch and torch.cuda.is_available()))
     """):
         pytest.skip("needs torch with CUDA")
-    return Suite(pytester)
+    return Suite(pytester, machine.programs)
 
 
 def test_the_report_sees_through_the_pool(suite):

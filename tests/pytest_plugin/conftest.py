@@ -1,8 +1,0 @@
-import pytest
-
-from suites import Suite
-
-
-@pytest.fixture
-def suite(machine, pytester):
-    return Suite(pytester)
