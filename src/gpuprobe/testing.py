@@ -7,7 +7,6 @@ from types import TracebackType
 
 from gpuprobe import driver
 from gpuprobe.errors import InvalidValue
-from gpuprobe.recording import KNOWN_BLOCKS, holding
 from gpuprobe.units import parse_duration, parse_size
 
 _retained: set[tuple[driver.Cuda, int]] = set()
@@ -18,15 +17,13 @@ def _context(device: int | str) -> int:
     cuda = driver.cuda()
     ordinal = driver.find_ordinal(device, cuda.uuids())
     if (cuda, ordinal) not in _retained:
-        with holding(cuda.uuids()[ordinal]):  # shows a running measurement the bare context
-            cuda.retain(ordinal)
+        cuda.retain(ordinal)
         _retained.add((cuda, ordinal))
     return ordinal
 
 
 def _free(pid: int, cuda: driver.Cuda, ordinal: int, pointer: int) -> None:
     if pointer and os.getpid() == pid:
-        KNOWN_BLOCKS.pop(pointer, None)
         cuda.free(ordinal, pointer)
 
 
@@ -37,8 +34,6 @@ class Block:
         cuda = driver.cuda()
         self.size, self.ordinal = size, ordinal
         self.pointer = cuda.allocate(ordinal, size) if size else 0
-        if size:
-            KNOWN_BLOCKS[self.pointer] = cuda.uuids()[ordinal], size // driver.PAGE * driver.PAGE
         self._finalizer = weakref.finalize(self, _free, os.getpid(), cuda, ordinal, self.pointer)
         self._finalizer.atexit = False
 

@@ -43,6 +43,8 @@ def _notes(usage: Usage) -> Iterator[str]:
         yield note
     if usage.attribution == "allocator":
         yield f"{_UNKNOWN} room left: {usage.reason}"
+    elif usage.lower_bound:
+        yield f"{_UNKNOWN if usage.peak is None else 'peaks may have been higher'}: {usage.reason}"
     elif usage.reason:
         yield f"{_UNKNOWN if usage.peak is None else 'measured only in part'}: {usage.reason}"
     else:

@@ -121,6 +121,8 @@ class BaselineCheck:
         if not (attempt.called and attempt.passed):
             return None
         model, usage = _model(attempt), attempt.before_teardown()
+        if self._settings.baseline_update and usage.lower_bound:
+            return Finding(self.kind, usage.reason or "", "unmeasured")
         if self._settings.baseline_update:
             vars(report)["gpu_baseline"] = [model, usage.added]
             return None
@@ -131,7 +133,7 @@ class BaselineCheck:
         size = self._sizes[model].get(attempt.span.name)
         if size is None:
             return Finding(self.kind, "new, so not in the baseline; add with --gpu-baseline-update", "note")
-        if self._allowed(usage.added or 0) < size:
+        if self._allowed(usage.added or 0) < size and not usage.lower_bound:
             return Finding(self.kind, "well under the baseline; lower it with --gpu-baseline-update", "note")
         allowance = f"the {format_size(self._allowed(size))} that its baseline of {format_size(size)} allows"
         return over(self.kind, usage, self._allowed(size), allowance)

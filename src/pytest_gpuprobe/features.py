@@ -122,7 +122,9 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
     if settings.measures or used - {"gpu_hold"}:
         _quiet_warnings(config)
         phases = bool(limited or settings.baseline or settings.report_json or settings.report_recording)
-        measuring = Measuring(_recording_file(config, worker), worker.get("workerid"), phases=phases)
+        measuring = Measuring(
+            _recording_file(config, worker), worker.get("workerid"), phases=phases, leaks=bool(settings.leaks)
+        )
         config.stash[_MEASURING] = measuring
         config.add_cleanup(measuring.stop)
         measuring.on_failure = OutOfMemorySection(measuring, controller).add

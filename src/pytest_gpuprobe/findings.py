@@ -37,7 +37,7 @@ def largest(usage: Usage, figure: Literal["added", "kept"]) -> Figures:
 
 def why_unusable(usage: Usage) -> str | None:
     """Why no verdict can rest on these figures."""
-    if usage.added is None:
+    if usage.kept is None:
         return usage.reason or "the driver gave no figures"
     if usage.attribution == "device" and usage.shared:
         return "the driver does not say whose memory is whose, and others were on the card"

@@ -32,8 +32,8 @@ def depends_on_order(usage: Usage, stayed: Usage, limit: int | None, first_use: 
 def over(kind: Kind, usage: Usage, limit: int, allowance: str) -> Finding | None:
     card = largest(usage, "added")
     if card.added is None or card.added <= limit:
-        return None
-    amount = format_size(card.added)
+        return Finding(kind, usage.reason or "", "unmeasured") if usage.lower_bound else None
+    amount = "at least " * card.lower_bound + format_size(card.added)
     if amount == format_size(limit):
         amount += f" and {format_size(card.added - limit)} more"
     message = f"GPU memory: the test added {amount}, over {allowance} ({where(card.added_parts)})"

@@ -1,6 +1,5 @@
 """Puts spans around each test, its three phases, and the fixtures that outlive it."""
 
-import gc
 import os
 import time
 from collections import Counter, defaultdict
@@ -13,6 +12,7 @@ import pytest
 from gpuprobe import RecordingError, Usage
 from gpuprobe.recording import Recorder, RecordingFile, Span, combine, edge, inner_edge
 from pytest_gpuprobe import internals
+from pytest_gpuprobe.garbage import Collector
 from pytest_gpuprobe.keys import fixture_key, test_key
 
 _LINGER_STEPS, _LINGER_STEP = 5, 0.05
@@ -49,7 +49,8 @@ class Attempt:
 
 
 class Measuring:
-    def __init__(self, file: RecordingFile | None, worker: str | None, *, phases: bool) -> None:
+    def __init__(self, file: RecordingFile | None, worker: str | None, *, phases: bool, leaks: bool) -> None:
+        self._collector = Collector(thorough=leaks)
         self.attempt: Attempt | None = None
         """The running test, or the last one."""
         self.again = False
@@ -101,6 +102,7 @@ class Measuring:
         if os.getpid() != self._pid:
             self._rejoin_after_fork()
         self._end_attempt()
+        self._collector.start_test()
         span = Span(test_key(item), "test", again=True) if self.again else Span(test_key(item), "test")
         self.attempt = Attempt(item, span, [Span("setup", "phase")] if self._phases else [], time.monotonic())
         self.attempt.has_fixtures = type(item) is not pytest.Function  # other kinds may set up in other ways
@@ -152,12 +154,13 @@ class Measuring:
 
     def settle(self) -> None:
         """If a test that has been torn down left memory, free what is only pytest's references or garbage."""
-        if (attempt := self.attempt) is None or not _may_have_left_memory(attempt.span.usage):
+        if (attempt := self.attempt) is None or not _may_have_left(attempt.span.usage):
             return
         internals.drop_test_values(attempt.item)
         while attempt.failures:
             internals.drop_frames(attempt.failures.pop())
-        _collect_garbage(attempt.span)
+        self._collector.after_test(lambda: _may_have_left(attempt.span.usage))
+        _wait_for_children(attempt.span)
 
     def _end_attempt(self) -> None:
         if (attempt := self.attempt) and not attempt.ended:
@@ -218,22 +221,21 @@ class Measuring:
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         if fixturedef in self.fixtures:
             span, _ = self.fixtures.pop(fixturedef)
-            if _may_have_left_memory(span.usage):
+            if _may_have_left(span.usage):
                 internals.drop_fixture_value(fixturedef, self.attempt.item if self.attempt else None)
-                _collect_garbage(span)
+                if _may_have_left(span.usage):
+                    self._collector.collect_all()
+                _wait_for_children(span)
             self._leave(span, last=True)
 
 
-def _may_have_left_memory(usage: Usage) -> bool:
-    """Memory that was made along with the context passes for context until it is freed."""
-    return usage.new_context or left_memory(usage)
+def _may_have_left(usage: Usage) -> int:
+    """Bytes. Memory that was made along with a context of unknown size passes for it until it is freed."""
+    cards = usage.devices.values()
+    return max([0, *((card.footprint if card.new_context else card.kept) or 0 for card in cards)])
 
 
-def _collect_garbage(span: Span) -> None:
-    """Young generations first: with torch loaded, a full collection takes a tenth of a second."""
-    for generation in (1, 2):
-        if _may_have_left_memory(span.usage):
-            gc.collect(generation)
+def _wait_for_children(span: Span) -> None:
     for _ in range(_LINGER_STEPS):
         if any(card.kept_parts.children > 0 for card in span.usage.devices.values()):
             time.sleep(_LINGER_STEP)

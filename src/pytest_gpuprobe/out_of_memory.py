@@ -16,11 +16,28 @@ from pytest_gpuprobe.findings import where
 from pytest_gpuprobe.measuring import Attempt, Measuring
 
 _WORDS = re.compile(
-    r"(CUDA|GPU|RESOURCE_EXHAUSTED).{0,80}out.of.memory|OutOfMemoryError|cudaErrorMemoryAllocation"
-    r"|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED",
+    "|".join(
+        [
+            r"(CUDA|GPU|RESOURCE_EXHAUSTED).{0,80}out.of.memory",
+            r"(?<!java\.lang\.)(?<!ray\.exceptions\.)OutOfMemoryError|gpuprobe\.errors\.OutOfMemory",
+            r"cudaErrorMemoryAllocation|Allocation on device",
+            r"CU(BLAS|DNN|SOLVER|SPARSE|TENSOR|FFT|RAND)_\w*ALLOC(ATION)?_FAILED(?<!HOST_ALLOCATION_FAILED)",
+            r"RESOURCE_EXHAUSTED.{0,80}Failed to allocate",  # XLA
+            r"OOM when allocating tensor.*GPU",  # TensorFlow
+            r"Failed to CUDA calloc",  # NCCL
+            r"Failed to allocate memory for requested buffer",  # ONNX Runtime
+        ]
+    ),
     re.IGNORECASE,
 )
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\)\S*\n(?:[ \t].*\n)+")
 _NAMED = 5
+
+
+def _says_so(text: str) -> bool:
+    """Of a worker process's traceback only the last error counts, and not the code that it quotes."""
+    last = _TRACEBACK.split(text)[-1]
+    return not last.startswith("AssertionError") and bool(_WORDS.search(last))
 
 
 def is_out_of_memory(error: BaseException | None, stderr: str = "", depth: int = 0) -> bool:
@@ -29,13 +46,12 @@ def is_out_of_memory(error: BaseException | None, stderr: str = "", depth: int =
         return False
     if members := getattr(error, "exceptions", None):
         return all(is_out_of_memory(member, stderr, depth + 1) for member in members)
-    if isinstance(error, gpuprobe.OutOfMemory) or type(error).__name__ == "OutOfMemoryError":
-        return True
+    texts = [*error.args, *(f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__)]
+    texts += [vars(error).get(name) for name in ("_message", "traceback_str")]  # TensorFlow's and Ray's
     if isinstance(error, subprocess.CalledProcessError):
-        return bool(_WORDS.search(f"{error.stderr} {error.output} {stderr}"))
-    if isinstance(error, RuntimeError | MemoryError) and any(
-        isinstance(text, str) and _WORDS.search(text) for text in error.args
-    ):
+        texts = [error.stderr, error.output, stderr]
+    texts = [text.decode(errors="replace") if isinstance(text, bytes) else text for text in texts]
+    if any(isinstance(text, str) and _says_so(text) for text in texts):
         return True
     return is_out_of_memory(error.__cause__, stderr, depth + 1)
 

@@ -58,7 +58,7 @@ class Report:
     def finish(self, rows: Rows) -> bool:
         """Make the table and write the files. Returns whether they could be written."""
         settings = self._settings
-        if any(row.usage.added is not None for row in rows.tests):
+        if any(row.usage.kept is not None for row in rows.tests):
             self._title = "GPU memory by test" + " (simulated)" * rows.recording.simulated
             self.lines = table.lines(rows, settings.report_top)
         elif rows.tests:

@@ -12,7 +12,7 @@ _FIGURES = ("added", "peak", "kept", "footprint", "load", "duration")
 
 
 def _used_gpu(usage: Usage) -> bool:
-    return bool(usage.added or usage.kept or usage.load or usage.new_context)
+    return bool(usage.added or usage.kept or usage.load or usage.new_context or usage.lower_bound)
 
 
 def _line(name: str, usage: Usage) -> str:
@@ -48,6 +48,7 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
     legend = ["~ marks a sampled or estimated figure."] * any(
         wording.is_estimate(usage, "added") or wording.is_estimate(usage, "load") for usage in shown
     )
+    legend += [f"{wording.LOWER_BOUND}."] * any(usage.lower_bound and bool(usage.added) for usage in shown)
     legend += [
         f"Load n/a: {reason}." for reason in dict.fromkeys(usage.load_reason for usage in shown) if reason
     ]
@@ -56,7 +57,7 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
 
 
 def lines(rows: Rows, top: int) -> list[str]:
-    known = [row for row in rows.tests if row.usage.added is not None]
+    known = [row for row in rows.tests if row.usage.added is not None or row.usage.lower_bound]
     tests = [
         (row.key if row.outcome == "passed" else f"{row.key} ({row.outcome})", row.usage)
         for row in known

@@ -14,8 +14,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import InvalidValue, NoFreeGPU, driver, parse_size, sharing
-from gpuprobe.pools import release_caches
-from gpuprobe.recording import cached_memory
+from gpuprobe.pools import cache_left, release_caches
 from pytest_gpuprobe import cards, internals
 from pytest_gpuprobe.history import History
 from pytest_gpuprobe.keys import fixture_key, test_key
@@ -118,8 +117,15 @@ class Turns:
             self._claim_known_size(item)
 
     def _own(self, item: pytest.Item) -> dict[str, int]:
-        """What counts as available: our caches, and the marked test's wider fixtures that are set up."""
-        own = Counter(cached_memory())
+        """What counts as available besides free memory, once our caches have been given back.
+
+        That is the largest block that is still cached, and the marked test's wider fixtures that are set up.
+        """
+        with suppress(Exception):  # after a CUDA error in an earlier test, the framework raises again
+            release_caches()
+        own = Counter[str]()
+        for ordinal, uuid in driver.cuda().contexts().items():
+            own[uuid] = max((cache.largest_block for cache in cache_left(ordinal)), default=0)
         if self._measuring and marked_needs(item):
             for uuid in self._uuids:
                 own[uuid] += sum(size for _, size in self._measuring.kept_by_fixtures(uuid, item))

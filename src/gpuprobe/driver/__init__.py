@@ -1,5 +1,6 @@
 """The only code that knows NVML or libcuda."""
 
+from gpuprobe.driver import context_size
 from gpuprobe.driver.base import PAGE, TICK, Card, Cuda, Memory, Monitor, Row, whole_pages
 from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
@@ -29,6 +30,7 @@ __all__ = [
     "Row",
     "allowed",
     "cards",
+    "context_size",
     "cuda",
     "devices",
     "find_ordinal",

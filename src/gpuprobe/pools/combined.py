@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable
 
 from gpuprobe import driver
-from gpuprobe.pools.base import Pool, PoolReading
+from gpuprobe.pools.base import Cache, Pool, PoolReading
 from gpuprobe.pools.cupy import CupyPool
 from gpuprobe.pools.jax import JaxPool
+from gpuprobe.pools.numba import NumbaPool
 from gpuprobe.pools.torch import TorchPool
+from gpuprobe.pools.unreadable import UnreadablePool
 from gpuprobe.signals import interrupts
 
 _EMPTY = PoolReading()
@@ -17,7 +19,7 @@ class Pools:
     """There is one per process, since the frameworks' counters and our hooks in them are global."""
 
     def __init__(self) -> None:
-        self._pools: list[Pool] = [TorchPool(), CupyPool(), JaxPool()]
+        self._pools: list[Pool] = [TorchPool(), CupyPool(), JaxPool(), NumbaPool(), UnreadablePool()]
         self._at_rest: dict[tuple[Pool, str], PoolReading] = {}
         self.on_release: Callable[[], None] = lambda: None
 
@@ -29,7 +31,7 @@ class Pools:
             raise error
         if pool not in self._pools:
             return
-        self._pools = [other for other in self._pools if other is not pool]
+        self._pools = [UnreadablePool(always=True) if other is pool else other for other in self._pools]
         logging.getLogger("gpuprobe").warning(
             "gpuprobe: %s failed (%r); its memory now counts as the driver sees it",
             type(pool).__name__,
@@ -61,20 +63,23 @@ class Pools:
                 continue
             for ordinal, reading in readings.items():
                 uuid = contexts[ordinal]
-                total = sums.get(uuid, _EMPTY)
-                exact = total.exact and reading.exact
                 if reading != self._at_rest.get((pool, uuid), _EMPTY):
                     self._at_rest[pool, uuid] = reading.at_rest()
-                    exact = exact and uuid not in moved
+                    reading = reading._replace(exact=False) if uuid in moved else reading
                     moved.add(uuid)
-                sums[uuid] = PoolReading(
-                    total.used + reading.used,
-                    total.peak + reading.peak,
-                    total.reserved + reading.reserved,
-                    total.reserved_peak + reading.reserved_peak,
-                    exact,
-                )
+                sums[uuid] = sums[uuid].plus(reading) if uuid in sums else reading
         return sums
+
+    def on_gpu(self, ordinal: int) -> list[Pool]:
+        """The pools that may have memory on a GPU. Starts nothing."""
+        return (self.active() or []) if ordinal in driver.cuda().contexts() else []
+
+    def cache(self, pool: Pool, ordinal: int) -> Cache:
+        try:
+            return pool.cache(ordinal)
+        except Exception as error:
+            self._drop(pool, error)
+            return Cache(None)
 
 
 POOLS = Pools()
@@ -88,3 +93,13 @@ def release_caches() -> None:
         for pool in active:
             pool.release_cache()
         POOLS.on_release()
+
+
+def cache_left(ordinal: int) -> list[Cache]:
+    """What each pool still has cached on a GPU after `release_caches`."""
+    return [POOLS.cache(pool, ordinal) for pool in POOLS.on_gpu(ordinal)]
+
+
+def fill_caches(ordinal: int) -> list[Callable[[], None]]:
+    """Take as much of `cache_left` as can be had. Returns the functions that give it back."""
+    return [pool.fill_cache(ordinal) for pool in POOLS.on_gpu(ordinal) if POOLS.cache(pool, ordinal).size]

@@ -5,12 +5,11 @@ from gpuprobe.recording import wording
 from gpuprobe.recording.events import Event, Gap, Held, Sample, Source, Tick
 from gpuprobe.recording.figures import Figures, Parts, Usage, combine
 from gpuprobe.recording.measuring import LiveUsage, measure
-from gpuprobe.recording.meter import KNOWN_BLOCKS, Span, cached_memory, edge, holding, inner_edge
+from gpuprobe.recording.meter import Span, edge, holding, inner_edge
 from gpuprobe.recording.reader import RecordedSpan, Recording, read
 from gpuprobe.recording.recorder import Recorder, RecordingFile, mark, record, stage
 
 __all__ = [
-    "KNOWN_BLOCKS",
     "Event",
     "Figures",
     "Gap",
@@ -26,7 +25,6 @@ __all__ = [
     "Span",
     "Tick",
     "Usage",
-    "cached_memory",
     "combine",
     "edge",
     "holding",

@@ -19,6 +19,7 @@ class Source:
     nested: bool = False
     """A child that added its stages to its parent's recording."""
     cards: Sequence[Card] = ()
+    bare_contexts: Mapping[str, int] = field(default_factory=dict)
     matched: int | None = None
     """The PID under which the driver lists it, where that is not `pid`."""
     names: dict[int, str] = field(default_factory=dict)

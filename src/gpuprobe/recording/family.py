@@ -90,6 +90,10 @@ class Family:
             self.roles[pid] = self._decide(pid)
         return self.roles[pid]
 
+    def is_probe(self, pid: int) -> bool:
+        """Whether it is any sampler's short-lived process for learning a context's size."""
+        return pid not in self.roles and driver.process_name(pid) == driver.context_size.PROBE_NAME
+
     def _decide(self, pid: int) -> Role:
         if pid == self.own:
             self._pids_are_local = not self.matched

@@ -64,6 +64,8 @@ class Figures:
     """Why memory figures are unknown."""
     load_reason: str | None = None
     """Why `load` is unknown."""
+    lower_bound: bool = False
+    """`peak` and `added` may have been higher, for the `reason` given. If nothing was seen, they are None."""
 
     @property
     def power(self) -> float | None:
@@ -77,6 +79,13 @@ class Usage(Figures):
 
     devices: Mapping[str, Figures] = field(default_factory=dict)
     simulated: bool = False
+
+
+def without_false_zeros(figures: F) -> F:
+    """A lower bound of 0 says nothing, so it is unknown."""
+    if figures.lower_bound and 0 in (figures.added, figures.peak):
+        return replace(figures, added=figures.added or None, peak=figures.peak or None)
+    return figures
 
 
 def weaker(first: Attribution | None, second: Attribution | None) -> Attribution | None:
@@ -113,6 +122,7 @@ def _merged(parts: Sequence[Figures], load: float | None) -> dict[str, Any]:
         "added_parts": max(parts, key=lambda part: part.added or 0).added_parts,
         "kept_parts": keeper.kept_parts,
         "new_context": any(part.new_context for part in parts),
+        "lower_bound": any(part.lower_bound for part in parts),
         "reason": _first([part.reason for part in parts]),
         "load_reason": _first([part.load_reason for part in parts]) if load is None else None,
     }
@@ -161,7 +171,7 @@ def _beside(first: Figures, second: Figures) -> Figures:
 def _then(first: Figures, second: Figures) -> Figures:
     """Two windows of one span, as if what happened between them had not."""
     both = _repeat(first, second)
-    if first.kept is None or second.kept is None or both.peak is None:
+    if first.kept is None or second.kept is None:
         return replace(both, peak=None, added=None, kept=None, start=None, footprint=None, mean=None)
     later = first.kept + (second.added or 0)
     added = max(first.added or 0, later)
@@ -169,7 +179,7 @@ def _then(first: Figures, second: Figures) -> Figures:
         both,
         added=added,
         kept=first.kept + second.kept,
-        start=both.peak - added,
+        start=max(0, (both.peak or 0) - added),
         added_parts=first.kept_parts.plus(second.added_parts) if added == later else first.added_parts,
         kept_parts=first.kept_parts.plus(second.kept_parts),
     )
@@ -192,7 +202,8 @@ def summarize(devices: Mapping[str, Figures], unknown: Figures, simulated: bool)
     fields["exact"] = fields["exact"] and all(card.peak is not None for card in devices.values())
     if fields["load"] == 0 and (unread := [card for card in cards if card.load is None]):
         fields |= {"load": None, "load_ticks": 0, "load_reason": unread[0].load_reason}
-    return Usage(**fields, devices=devices, simulated=simulated)
+    devices = {uuid: without_false_zeros(card) for uuid, card in devices.items()}
+    return without_false_zeros(Usage(**fields, devices=devices, simulated=simulated))
 
 
 def lasting(per_second: Usage, duration: float) -> Usage:

@@ -40,6 +40,7 @@ class Gauge:
         self._deaths: list[float] = []
         self._pools: dict[str, PoolReading] = {}
         self._held: dict[str, int] = {}
+        self._bare_contexts: dict[str, int] = {}
         self._resized = False
         """Whether a pool's reserved memory has changed since the driver last answered."""
         self._credit, self._credited = _WAIT_BURST, now()
@@ -110,6 +111,8 @@ class Gauge:
             if readings is None:
                 trouble = link.catch_up() or NO_ANSWER
             else:
+                if link.bare_contexts and (self.restate or link.bare_contexts != self._bare_contexts):
+                    record["bare_contexts"] = self._bare_contexts = dict(link.bare_contexts)
                 self.restate = self._resized = False
                 if readings:
                     self._note(record, readings, active)
@@ -138,3 +141,4 @@ class Gauge:
                 pools[uuid] = pools[uuid].then(reading) if uuid in pools else reading
                 self._pools[uuid] = reading.at_rest()
                 self._resized |= not reading.reserved == reading.reserved_peak == before.reserved
+                self._resized |= reading.caveats != before.caveats

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpuprobe.driver import process_name
+from gpuprobe.driver import context_size, process_name
 from gpuprobe.recording.family import Family, Role
 from gpuprobe.recording.format import Record, Sink, encode
 from gpuprobe.recording.watch import Watch
@@ -35,7 +35,9 @@ class Journal:
             | ({"instance": card.instance} if card.instance else {})
             for card in (watch.card for watch in self.watches)
         ]
-        self._write("cards", {"cards": cards})
+        sizes = {watch.card.uuid: context_size.remembered(watch.card) for watch in self.watches}
+        known = {uuid: size for uuid, size in sizes.items() if size}
+        self._write("cards", {"cards": cards, "bare_contexts": known})
         self._restate()
 
     def _restate(self) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuprobe.pools import PoolReading
-from gpuprobe.recording.figures import Attribution, Figures, Parts, weaker
+from gpuprobe.recording.figures import Attribution, Figures, Parts, weaker, without_false_zeros
 from gpuprobe.recording.stretch import Reading
 from gpuprobe.units import MIB
 
@@ -18,12 +18,26 @@ MAX_CONTEXT = 1536 * MIB
 _BARE_CONTEXT = 800 * MIB
 """With no framework, a context that seems larger than this probably includes a block."""
 
+KERNELS = 256 * MIB
+"""A framework loads up to this much when it is first used."""
+
+_UNSEEN = "a library reused memory that it had before, and does not tell how much"
+
 
 @dataclass(eq=False)
 class Context:
-    """Nothing reports a context's size, so it is the lowest unpooled, unheld memory seen so far."""
+    """Its size is the lowest unpooled, unheld memory seen so far, and no more than it must have."""
 
     size: int = MAX_CONTEXT
+    bare: bool = False
+    """The size is known to be that of a context with nothing in it."""
+
+
+def _new_context(bare: int | None, unpooled: int, framework: bool) -> Context:
+    """The kernels that a framework loads along with its context are part of it. A block is not."""
+    if bare is None or (framework and bare < unpooled <= bare + KERNELS):
+        return Context()
+    return Context(bare, bare=True)
 
 
 class Level(NamedTuple):
@@ -40,6 +54,8 @@ class Level(NamedTuple):
     """The pools' most reserved since the driver last answered."""
     area: float = 0.0
     energy: float = 0.0
+    unreported: int = 0
+    """What a pool that does not report its cache is taken to have reserved."""
 
     @property
     def footprint(self) -> int:
@@ -72,6 +88,7 @@ class Piece(NamedTuple):
     new_context: bool = False
     attribution: Attribution | None = None
     error: str | None = None
+    pool_at_most: int = 0
 
     def in_use(self) -> int:
         return max(self.peak, self.peak_with_context - (self.context.size if self.context else 0))
@@ -92,6 +109,7 @@ class Piece(NamedTuple):
             self.new_context or later.new_context,
             weaker(self.attribution, later.attribution),
             self.error or later.error,
+            max(self.pool_at_most, later.pool_at_most),
         )
 
 
@@ -110,6 +128,13 @@ def _unchanged(before: Reading) -> Reading:
     )
 
 
+def _unreported(before: Level, unexplained: int, pool: PoolReading, bare: int | None) -> int:
+    """While such a pool is used, every change in the process's memory is taken to be its cache's."""
+    if "unreported_cache" in pool.caveats:
+        return max(0, unexplained - (before.unpooled or bare or _BARE_CONTEXT))
+    return min(before.unreported, max(0, unexplained - (before.context.size if before.context else 0)))
+
+
 def step(
     before: Level,
     time: float,
@@ -119,6 +144,7 @@ def step(
     *,
     fresh: bool,
     holding: bool,
+    bare: int | None = None,
 ) -> tuple[Level, Piece]:
     """The level at the next edge, and the piece up to it. None means no change.
 
@@ -129,27 +155,38 @@ def step(
     pool = pool or before.pool.at_rest()
     held = before.held if held is None else held
     fresh = fresh and not driver.error
-    reserved_high = max(before.reserved_high, pool.reserved_peak)
+    if holding:  # a hold's requests are not the job's
+        pool = pool._replace(
+            peak=max(pool.used, before.pool.used), exact=True, caveats=pool.at_rest().caveats
+        )
+    unreported = before.unreported
+    if answered and fresh:
+        unreported = _unreported(before, driver.own - held - pool.reserved, pool, bare)
+    reserved = pool.reserved + unreported
+    reserved_high = max(before.reserved_high, pool.reserved_peak + unreported)
     most_held = max(before.held, held)
 
     unpooled = before.unpooled
     if answered and not driver.error:
         # Out of step with the pools, the driver's figure only bounds what lies outside them.
-        most = max(0, driver.own - held - (pool.reserved if fresh else 0))
+        most = max(0, driver.own - held - (reserved if fresh else 0))
         unpooled = most if fresh else max(driver.own - reserved_high - held, min(unpooled, most))
-    sampled = 0 if holding or not answered else driver.own_max - reserved_high - most_held
+    misleading = "failed_request" in pool.caveats or "unreported_cache" in pool.caveats
+    sampled = 0 if holding or misleading or not answered else driver.own_max - reserved_high - most_held
     unpooled_high = max(before.unpooled, unpooled, sampled)
 
-    context = before.context or (Context() if driver.own_max else None)
+    context = before.context
+    if driver.own_max and not context:
+        context = _new_context(bare, unpooled, framework=bool(reserved_high))
     if context:
-        steady = not (holding or reserved_high or before.held != held)
+        steady = not (holding or reserved or reserved_high or before.held != held)
         settled = driver.own_low - held if steady and driver.own_low else None
         for low in (unpooled if fresh else None, settled, None if driver.own else unpooled_high):
             if low and low > 0:
                 context.size = min(context.size, low)
 
     pool_moved = pool.peak != before.pool.used or pool.used != before.pool.used
-    if reserved_high or before.held != held or holding:
+    if reserved_high or before.held != held or holding or misleading:
         together = pool.peak + unpooled_high + driver.children_max
     else:  # with no pool, the samples show what coincided
         together = max(driver.ours_max - held, unpooled + driver.children)
@@ -167,9 +204,10 @@ def step(
         others=driver.others_max,
         shared=driver.was_shared,
         exact=pool.exact and not (own_moved or children_moved or driver.stalled),
-        new_context=new_context and not holding,
+        new_context=new_context and not holding and not (context and context.bare),
         attribution=driver.attribution,
         error=driver.error,
+        pool_at_most=pool.peak + pool.unseen,
     )
     level = Level(
         time,
@@ -178,9 +216,10 @@ def step(
         held,
         unpooled,
         context if driver.own else None,
-        pool.reserved if fresh else reserved_high,
+        reserved if fresh else reserved_high,
         before.area_at(time) + driver.area,
         before.energy_at(time) + driver.energy,
+        unreported,
     )
     return level, piece
 
@@ -224,8 +263,11 @@ def figures(
     mean = (end.area_at(finish) - start.area_at(begin)) / duration - start.footprint if duration else 0
     context = end.context.size if end.context else 0
     doubtful = context == MAX_CONTEXT or (context > _BARE_CONTEXT and not end.pool.reserved and not pool_peak)
+    doubtful = doubtful and not (end.context and end.context.bare)
+    reusable = "unreadable" in end.pool.caveats and first.outside > (KERNELS if start.pool.reserved else 0)
+    lower_bound = reusable or piece.pool_at_most > pool_peak
     powered = not error and start.driver.power is not None and end.driver.power is not None
-    return Figures(
+    worked_out = Figures(
         duration=duration,
         peak=peak,
         added=peak - sum(first),
@@ -237,7 +279,8 @@ def figures(
         energy=max(0.0, end.energy_at(finish) - start.energy_at(begin)) if powered else None,
         others=None if error or others is None or end.driver.others is None else max(others, piece.others),
         shared=None if error else shared or end.driver.shared,
-        exact=piece.exact and not (pool_only or doubtful or attribution == "device"),
+        exact=piece.exact and not (pool_only or doubtful or lower_bound or attribution == "device"),
+        lower_bound=lower_bound,
         attribution="allocator" if pool_only else attribution,
         total=total,
         capacity=end.driver.capacity,
@@ -248,6 +291,9 @@ def figures(
         reason=(error or "the driver does not say whose memory is whose") if pool_only else None,
         load_reason=load_reason,
     )
+    if lower_bound:
+        return without_false_zeros(replace(worked_out, reason=worked_out.reason or _UNSEEN))
+    return worked_out
 
 
 def lower_bounds(seen: Figures, error: str, start_known: bool) -> Figures:

@@ -39,6 +39,8 @@ class Link:
         """Whether the sampler has seen anything since its last reading."""
         self.late: Readings | None = None
         """An answer that came after its edge had given up."""
+        self.bare_contexts: dict[str, int] = {}
+        """By UUID, the size of a context with nothing in it, where that is known."""
         self._slow: str | None = NO_ANSWER
         self._asking = self._contexts_matter = self._hello = False
         self._deadline = 0.0
@@ -115,12 +117,18 @@ class Link:
                 continue
             except OSError:
                 data = b""
-            self._take(marshal.loads(data) if data else ("failed", _DIED))
+            message = marshal.loads(data) if data else ("failed", _DIED)
+            if message[0] == "probing":
+                deadline = now() + driver.context_size.PROBE_TIMEOUT + _ANSWER_WAIT
+            else:
+                self._take(message)
 
     def _take(self, message: tuple[Any, ...]) -> None:
         kind = message[0]
         if kind == "news":
             self.news = True
+        elif kind == "bare_context":
+            self.bare_contexts[message[1]] = message[2]
         elif kind == "hello":
             self._hello = True
         elif kind == "speed":

@@ -27,9 +27,6 @@ _WARNINGS = {
 _BARE_EDGE = 3
 """The number of keys in the record of an edge that says nothing."""
 
-KNOWN_BLOCKS: dict[int, tuple[str, int]] = {}
-"""By pointer, the UUID and size of `gpuprobe.testing`'s blocks, which must not be taken for context."""
-
 _numbers = itertools.count(1)
 _meters: "weakref.WeakSet[Meter]" = weakref.WeakSet()
 
@@ -157,7 +154,7 @@ class Meter:
         try:
             restating = gauge.restate
             gauge.read(record, quick and not last and tally.running, last)
-            if "cards" in record and (sizes := self._context_sizes(record["cards"], restating)):
+            if restating and (sizes := self._context_sizes()):
                 record["contexts"] = sizes
         except BaseException as error:
             record["t"], gauge.restate = round(now(), 6), True
@@ -183,16 +180,9 @@ class Meter:
             if written and (always_write or len(written) > _BARE_EDGE):
                 self._write(written)
 
-    def _context_sizes(self, cards: Mapping[str, Record], restating: bool) -> Mapping[str, int]:
+    def _context_sizes(self) -> Mapping[str, int]:
         """What this process knows of its contexts' sizes, and a reader of the edge could not work out."""
-        sizes: dict[str, int] = {}
-        for uuid, reading in cards.items():
-            level = self._tally.levels.get(uuid)
-            if level and level.context:
-                sizes |= {uuid: level.context.size} if restating else {}
-            elif known := sum(size for on, size in list(KNOWN_BLOCKS.values()) if on == uuid):
-                sizes |= {uuid: reading["own"] - known} if reading.get("own", 0) > known else {}
-        return sizes
+        return {uuid: level.context.size for uuid, level in self._tally.levels.items() if level.context}
 
     def _emit(self, record: Record) -> None:
         if record["type"] == "edge":
@@ -230,10 +220,6 @@ class Meter:
 
     def eventful(self, span: Span) -> bool:
         return self._tally.eventful(span.number)
-
-    def cached(self) -> dict[str, int]:
-        self.edge()
-        return {uuid: level.pool.reserved - level.pool.used for uuid, level in self._tally.levels.items()}
 
     def close(self) -> None:
         """End the recordings that are still open, and the sampler."""
@@ -305,11 +291,6 @@ def inner_edge() -> None:
         _current.edge()
 
 
-def cached_memory() -> dict[str, int]:
-    """By UUID, the bytes that this process's pools have cached. Known only while something is measured."""
-    return _current.cached() if _current and _current.in_use else {}
-
-
 @contextmanager
 def holding(uuid: str) -> Iterator[Callable[[int], None]]:
     """Around a change to a hold. Tell the function that it gives by how many bytes the hold changed."""
@@ -334,7 +315,6 @@ def _after_fork() -> None:
     global _current, _choosing
     _current, _choosing = None, threading.RLock()
     HELD.clear()
-    KNOWN_BLOCKS.clear()
     for meter in list(_meters):
         meter.abandon()
 

@@ -86,6 +86,7 @@ class Recording:
             self.notes.setdefault((record["kind"], record["name"]), {}).update(record["values"])
         elif kind == "cards":
             self._sources[record["by"]].cards = [Card(**card) for card in record["cards"]]
+            self._sources[record["by"]].bare_contexts = record.get("bare_contexts", {})
         elif kind == "end":
             self._sources[record["by"]].ended = record["t"] - self._origin
         elif kind == "process" and record.get("matched"):

@@ -10,6 +10,7 @@ import statistics
 import threading
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -42,6 +43,7 @@ class Sampler:
         self._interval = self._pace = INTERVAL
         self._rest_at, self._probed = math.inf, self._family.attached
         self._told_news = False
+        self._sized: set[str] = set()
         self._slow: bool | None = None
         self._call_times: deque[float] = deque(maxlen=5)
         self._poll_costs: list[float] = []
@@ -70,8 +72,22 @@ class Sampler:
             watch.wanted = watch.card.uuid in visible
         self.journal.watches = self._watches
         self._poll(now())
+        self._learn_context_sizes(())
         self._tick()
         self._check_speed()
+
+    def _learn_context_sizes(self, contexts: Collection[str]) -> None:
+        """Once for each card that the job is on. The job is waiting for us, so cannot need the memory."""
+        for watch in self._watches:
+            uuid = watch.card.uuid
+            if uuid not in self._sized and (uuid in contexts or watch.had_own_memory):
+                self._sized.add(uuid)
+                if size := driver.context_size.learn(watch.card, self._begin_probe):
+                    self._send("bare_context", uuid, size)
+
+    def _begin_probe(self) -> None:
+        self.busy_since = None
+        self._send("probing")
 
     def _stamp(self, time: float) -> float:
         self._time = self.journal.time = max(self._time, time)
@@ -138,7 +154,7 @@ class Sampler:
                         self._poll_costs.append(time.thread_time() - spent)
                 next_poll = max(next_poll + self._pace, now() + self._pace / 2)
                 self._tell_news()
-            if now() - moment > _STALL:
+            if self.busy_since and now() - moment > _STALL:
                 for watch in self._watches:
                     watch.stalled = watch.news = True
             spent = time.thread_time()
@@ -200,6 +216,7 @@ class Sampler:
         for watch in self._watches:
             if watch.card.uuid in contexts and watch.rows and self._family.own not in watch.rows:
                 self._match(watch, time)
+        self._learn_context_sizes(contexts)
         readings = {
             watch.card.uuid: reading.brief()
             for watch in self._watches

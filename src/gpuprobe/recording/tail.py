@@ -73,4 +73,4 @@ class Tail:
             .brief()
             for uuid, stretch in self._stretches.items()
         }
-        return {"t": self._time, "cards": cards, "rebuilt": True}
+        return {"t": self._time, "cards": cards, "bare_contexts": self._source.bare_contexts, "rebuilt": True}

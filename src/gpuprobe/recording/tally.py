@@ -125,6 +125,7 @@ class Tally:
         self._simulated, self._known_contexts = simulated, contexts
         self._open: dict[int, _Window] = {}
         self._just_ended: dict[str, _Window] = {}
+        self._bare_contexts: dict[str, int] = {}
 
     @property
     def running(self) -> bool:
@@ -133,6 +134,7 @@ class Tally:
     def feed(self, edge: Record) -> dict[int, Timed]:
         """Take the next edge, and return the spans that it ends."""
         self.time, self._error, self._capturing = edge["t"], edge.get("error"), "capturing" in edge
+        self._bare_contexts.update(edge.get("bare_contexts", _NONE))
         if "cards" in edge or "pools" in edge or "held" in edge:
             self._step(edge)
         if "lost" in edge:
@@ -167,6 +169,7 @@ class Tally:
                 held.get(uuid),
                 fresh=not (self._error or "racing" in edge or ("rebuilt" in edge and before.pool.reserved)),
                 holding="holding" in edge,
+                bare=self._bare_contexts.get(uuid),
             )
             if "rebuilt" in edge:
                 piece = piece._replace(exact=False)

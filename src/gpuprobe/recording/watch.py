@@ -31,7 +31,7 @@ class Watch:
         """Visible to the job, or used by it."""
         self.rows: dict[int, int | None] | None = None
         self.error: str | None = None
-        self.news = self.stalled = False
+        self.news = self.stalled = self.had_own_memory = False
         self.call_time = 0.0
         self._memory: Memory | None = None
         self._unexplained: deque[int] = deque(maxlen=_CONFIRMATIONS)
@@ -57,6 +57,9 @@ class Watch:
             self._fail(str(error))
             return
         rows = None if listed is None else {row.pid: row.memory for row in listed}
+        for pid in [pid for pid in rows or () if self._family.is_probe(pid)]:
+            size = (rows or {}).pop(pid) or 0
+            memory = memory and Memory(max(0, memory.used - size), memory.free + size)
         sized = rows is not None and None not in rows.values()
         if memory is None and not sized:
             self._fail(_NO_FIGURES)
@@ -83,6 +86,7 @@ class Watch:
         family, rows, used = self._family, self.rows or {}, self._memory.used if self._memory else 0
         children = self._children()
         ours = [pid for pid in rows if pid in children or pid == family.own]
+        self.had_own_memory |= family.own in rows
         if ours and not self.wanted:
             self.wanted = True
             self._cut_all(time)

@@ -12,6 +12,7 @@ ATTRIBUTIONS: Mapping[str | None, str] = {
 }
 """What each attribution means, but for `pid`, which needs no remark."""
 SAMPLED = "sampled or bounded, so a brief peak may be missed"
+LOWER_BOUND = ">= marks a lower bound: a library reused memory that it had before, and does not tell how much"
 SHARED = "an estimate, since others were on the card"
 NEW_CONTEXT = "memory made along with a new CUDA context may pass for it, and is then left out"
 
@@ -47,8 +48,9 @@ def is_estimate(figures: Figures, figure: str) -> bool:
 
 
 def format_figure(figures: Figures, figure: str) -> str:
-    """One figure with its unit, and with `~` before it if it is an estimate."""
-    return "~" * is_estimate(figures, figure) + format_value(figure, getattr(figures, figure))
+    """One figure with its unit, after `>=` if it is a lower bound, or `~` if it is another estimate."""
+    sign = ">=" if figures.lower_bound and figure != "load" else "~"
+    return sign * is_estimate(figures, figure) + format_value(figure, getattr(figures, figure))
 
 
 def attribution_note(figures: Figures) -> str | None:

@@ -56,7 +56,7 @@ def useful_columns(rows: Sequence[Row]) -> list[Column]:
 
 def is_partial(usage: Usage) -> bool:
     """Whether it has memory figures although some of its time could not be measured."""
-    return bool(usage.reason) and usage.footprint is not None
+    return bool(usage.reason) and usage.footprint is not None and not usage.lower_bound
 
 
 def marks(row: Row) -> list[str]:
@@ -102,6 +102,8 @@ def footnotes(rows: Iterable[Row], columns: Sequence[Column]) -> list[str]:
         for column in columns:
             if reason := column.why_unknown(row.usage):
                 unknown.setdefault(reason, {})[column.heading] = None
+            elif row.usage.lower_bound and column.figure in ("peak", "added"):
+                rough[wording.LOWER_BOUND] = None
             elif wording.is_estimate(row.usage, column.figure):
                 meaning = (
                     f"load: {wording.SHARED}" if column.figure == "load" else f"memory: {wording.SAMPLED}"

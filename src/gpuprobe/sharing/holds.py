@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from types import TracebackType
@@ -12,7 +12,7 @@ from types import TracebackType
 from gpuprobe import driver
 from gpuprobe.driver import PAGE, Device
 from gpuprobe.errors import DriverError, InvalidValue, NoFreeGPU, OutOfMemory
-from gpuprobe.pools import release_caches
+from gpuprobe.pools import cache_left, fill_caches, release_caches
 from gpuprobe.recording import holding
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.admission import OnWait, Request, admit, as_lease
@@ -73,6 +73,8 @@ class Hold:
         self._entry = replace(ledger.new_entry("hold", label), cards=(uuid,), size=0)
         self._ticket, self._pid, self._lock = ledger.Ticket(), os.getpid(), threading.RLock()
         self._blocks: list[tuple[int, int]] = []
+        self._fillings: list[Callable[[], None]] = []
+        """Each gives back the part of a framework's cache that a hold with `leave` has taken."""
         self._load: _Load | None = None
         self._has_context, self._monitored = False, True
         self._lent = 0
@@ -158,18 +160,45 @@ class Hold:
     def _take(self, most: int, least: int = PAGE) -> int:
         """Allocate from `least` to `most` of what is free, not to be left, and not promised to others."""
         cuda, before = driver.cuda(), self.size
-        spare = cuda.free_memory(self._ordinal) - (self._leave or 0)
+        leave = self._leave_in_the_driver()
+        spare = cuda.free_memory(self._ordinal) - leave
         if min(most, spare) >= least:
             self._publish(before + min(most, spare))  # first, so that a rival sees us or we see it
             entries = ledger.read(self._ticket).values()
             (view,) = survey(self._read(), entries)
             rivals = view.rivals(self._entry)
-            spare = min(spare, cuda.free_memory(self._ordinal) - (self._leave or 0)) - view.promised(rivals)
+            spare = min(spare, cuda.free_memory(self._ordinal) - leave) - view.promised(rivals)
             self._allocate(min(most, spare) // PAGE * PAGE, least)
         self._publish(self.size)
         if self._percent and self._blocks and not self._load:
             self._load = _Load(self._ordinal, *self._blocks[0], self._percent)
         return self.size - before
+
+    def _leave_in_the_driver(self) -> int:
+        """Fill the caches that frameworks cannot give back. What cannot be filled counts as left."""
+        if self._leave is None:
+            return 0
+        release_caches()
+        with holding(self.device.uuid):
+            self._fillings += fill_caches(self._ordinal)
+        caches = cache_left(self._ordinal)
+        most = cached = sum(cache.size or 0 for cache in caches)
+        if any(cache.size is None for cache in caches):
+            most += self._unaccounted(sum(cache.reserved for cache in caches))
+        if most > max(self._leave, _UNATTAINABLE):
+            raise NoFreeGPU(
+                f"cannot leave only {format_size(self._leave)} on {self.device.label}: a library in this "
+                f"process has up to {format_size(most)} cached, which can be neither freed nor filled; "
+                "make the hold before that library takes memory (for JAX, also set "
+                "XLA_PYTHON_CLIENT_PREALLOCATE=false), or leave more"
+            )
+        return max(0, self._leave - cached)
+
+    def _unaccounted(self, reserved: int) -> int:
+        """The most that a library which does not say so can have cached."""
+        (view,) = survey(self._read(), ())
+        own = view.use(self._entry.owner) or view.device.used or 0
+        return max(0, own - self.size - reserved - _LARGEST_CONTEXT)
 
     def _allocate(self, size: int, least: int) -> None:
         """As much of `size` as the driver will give."""
@@ -187,6 +216,8 @@ class Hold:
             self._load.stop()
             self._load = None
         with holding(self.device.uuid) as changed:
+            while self._fillings:
+                self._fillings.pop()()
             while self._blocks:
                 pointer, size = self._blocks.pop()
                 driver.cuda().free(self._ordinal, pointer)
