@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench test-oldest test-newest
+.PHONY: demo test test-gpu lint bench test-oldest test-newest
 
 # The report on examples/: on the real GPU if there is one, else on a simulated one.
 demo: $(VENV)/demo-installed
@@ -14,6 +14,10 @@ demo: $(VENV)/demo-installed
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
+# The tests that use the real GPU where there is one, and the stand-in driver elsewhere.
+test-gpu: $(VENV)/dev-installed
+	$(BIN)/pytest -m gpu
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
@@ -29,7 +33,7 @@ test-oldest: PYTHON = python3.10
 test-oldest: CONSTRAINTS = --constraint .ci/oldest.txt
 test-oldest test-newest:
 	$(PYTHON) -m venv --clear $(VENV)-$@
-	$(VENV)-$@/bin/pip install --quiet $(CONSTRAINTS) '.[test]' $(if $(EXTRA),'.[lightning]' lightning torch==2.13.0)
+	$(VENV)-$@/bin/pip install --quiet $(CONSTRAINTS) '.[test,test-cuda]' $(if $(EXTRA),'.[lightning]' lightning)
 	$(VENV)-$@/bin/pytest -n auto --maxprocesses 4 --dist loadgroup $(TESTS)
 
 $(BIN)/pip:

@@ -1,8 +1,9 @@
-"""Runs every benchmark, or those named, on whichever driver is present: python benchmarks/run.py [NAME...]
+"""Runs every benchmark, or those named: python benchmarks/run.py [--gpus N] [NAME...]
 
-With no GPU it uses the simulator. Peers that need NVML are then left out.
+With no GPU, each runs on a new machine of the stand-in driver, with real torch if a CUDA 13 build is there.
 """
 
+import argparse
 import importlib
 import os
 import subprocess
@@ -13,7 +14,12 @@ from harness import describe_machine
 
 import gpuprobe
 
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+
+import stand_in_driver
+
 NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+HEADER = "header"
 
 
 def has_gpu() -> bool:
@@ -23,21 +29,41 @@ def has_gpu() -> bool:
         return False
 
 
-def main(names: list[str]) -> int:
-    if names[:1] == ["--here"]:
-        for result in importlib.import_module(f"bench_{names[1]}").run():
-            print(result.row(), flush=True)
-        return 0
-    if unknown := set(names) - set(NAMES):
-        sys.exit(f"no benchmark is named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
-    if not has_gpu():
-        os.environ["GPUPROBE_SIMULATE"] = "8x24GiB"
-    print(
-        f"{describe_machine()}\n\n| Figure | gpuprobe | Peer | Target | |\n|---|---|---|---|---|", flush=True
+def stand_in_launcher(gpus: int) -> list[str]:
+    """What goes before a command to run it on the stand-in driver."""
+    torch = ["--torch"] if stand_in_driver.supports_torch() else []
+    return [sys.executable, str(stand_in_driver.HERE), f"--gpus={gpus}", *torch, "--"]
+
+
+def run_here(name: str) -> None:
+    if name == HEADER:
+        label = "Stand-in driver, no real GPU: " if stand_in_driver.STATE_VARIABLE in os.environ else ""
+        print(
+            f"{label}{describe_machine()}\n\n| Figure | gpuprobe | Peer | Target | |\n|---|---|---|---|---|"
+        )
+        return
+    for result in importlib.import_module(f"bench_{name}").run():
+        print(result.row(), flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    parser.add_argument(
+        "--gpus", type=int, default=8, metavar="N", help="of the stand-in driver (default: 8)"
     )
+    parser.add_argument("--here", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.here:
+        run_here(options.here)
+        return 0
+    if unknown := set(options.names) - set(NAMES):
+        parser.error(f"no benchmark is named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+    launcher = [] if has_gpu() else stand_in_launcher(options.gpus)
     # Each gets a new process, so that none inherits another's CUDA context or imports.
-    return max(subprocess.call([sys.executable, __file__, "--here", name]) for name in names or NAMES)
+    command = [*launcher, sys.executable, __file__, "--here"]
+    return max(subprocess.call([*command, name]) for name in (HEADER, *(options.names or NAMES)))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -1,5 +1,6 @@
-"""Runs scripts as real processes on a test's own machine."""
+"""Runs programs as real processes on a test's own machine."""
 
+import functools
 import itertools
 import json
 import os
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-import fake_driver
+import stand_in_driver
+from gpuprobe.driver.simulator import parse_cards
 from program_tools import GIB, MIB, wait_until
 
-__all__ = ["GIB", "MIB", "PRELUDE", "TESTS", "Machine", "wait_until"]
+__all__ = ["GIB", "MIB", "PRELUDE", "TESTS", "Machine", "has_gpu", "wait_until"]
 
 TESTS = Path(__file__).parent
 PROGRAM = re.compile(r"(?P<file>[\w/]+\.py)(::(?P<function>\w+))?")
@@ -28,37 +30,114 @@ def show(value):
 """
 
 
-class Machine:
-    """Chooses the GPUs and libraries that new processes find, and runs the programs in `programs`."""
+_OUTER_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GPUPROBE_SIMULATE"}
+"""What this run of pytest was given, before any test changed it."""
 
-    def __init__(self, folder, monkeypatch, programs):
+
+@functools.cache
+def has_gpu():
+    command = [sys.executable, "-c", "import gpuprobe; assert gpuprobe.devices()"]
+    return subprocess.run(command, env=_OUTER_ENVIRONMENT, capture_output=True).returncode == 0
+
+
+class Machine:
+    """Chooses the GPUs and libraries that new processes find, and runs the programs in `programs`.
+
+    `cards` is a list of GPUs such as `4x80GiB` or `24GiB,80GiB`, and `quirks` are those of
+    stand_in_driver/README.md. `stand_in_driver.switch` changes quirks later, also from inside a program.
+    """
+
+    def __init__(self, folder, monkeypatch, programs, may_use_gpu=False):
         self.folder, self.programs, self._monkeypatch = folder, programs, monkeypatch
-        monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
+        self.on_real_gpu = False
+        self._may_use_gpu = may_use_gpu
         self._numbers = itertools.count()
         self._started = []
+        self._stand_in_state = None
+        self._stand_in_options = {}
+        for path in (TESTS, stand_in_driver.WORKLOADS):
+            monkeypatch.setenv("PYTHONPATH", str(path), prepend=os.pathsep)
 
     def cards(self, cards):
-        """Choose the simulated cards, such as `4x80GiB`."""
+        """Choose the GPUs of gpuprobe's simulator."""
         self._monkeypatch.setenv("GPUPROBE_SIMULATE", cards)
 
     def real_bindings(self, cards="1x24GiB", **quirks):
-        """Have new processes use pynvml and libcuda, on a fake driver with some of `fake_driver.QUIRKS`.
-
-        CUDA counts the largest card first. `fake_driver.switch` changes quirks, also from inside a script.
-        """
-        if not fake_driver.libraries():
-            pytest.skip("needs a C compiler")
-        (self.folder / "quirks").mkdir(exist_ok=True)
+        """Have new processes use pynvml and libcuda on a new stand-in machine. The sizes are all free."""
+        if sys.platform != "linux" or not stand_in_driver.build.compiler():
+            pytest.skip("the stand-in driver needs Linux and a C compiler")
+        if self.on_real_gpu:
+            self._leave_real_gpu()
+        folder = self.folder / f"driver_{next(self._numbers)}"
+        folder.mkdir()
+        totals = [size + stand_in_driver.RESERVED for size in parse_cards(cards)]
+        self._stand_in_state = stand_in_driver.create(folder, totals)
         self._monkeypatch.delenv("GPUPROBE_SIMULATE", raising=False)
-        self._monkeypatch.setenv("FAKE_DRIVER_CARDS", cards)
-        self._monkeypatch.setenv("FAKE_DRIVER_QUIRKS", str(self.folder / "quirks"))
-        self._monkeypatch.setenv("LD_LIBRARY_PATH", fake_driver.libraries(), prepend=os.pathsep)
-        fake_driver.switch(**quirks)
+        self._use_stand_in(no_v3=bool(quirks.get("no_v3")))
+        stand_in_driver.switch(**quirks)
 
-    def stand_ins(self, allocator=""):
-        """Have new processes import stand-ins for torch, CuPy and JAX. `allocator` is PYTORCH_ALLOC_CONF."""
-        self._monkeypatch.setenv("PYTHONPATH", str(TESTS / "stand_ins"), prepend=os.pathsep)
+    def real_driver(self, cards=None, **quirks):
+        """Like `real_bindings`, but on the real GPU if there is one and nothing else is asked for.
+
+        Without `cards`, a stand-in machine that the test already has is kept.
+        """
+        if cards or (quirks and not self._stand_in_state):
+            self.real_bindings(cards or "1x24GiB", **quirks)
+        elif self._stand_in_state:
+            stand_in_driver.switch(**quirks)
+        else:
+            assert self._may_use_gpu, "this test may use the real GPU, so it needs @pytest.mark.gpu"
+            if has_gpu():
+                self._enter_real_gpu()
+            else:
+                self.real_bindings()
+
+    def real_torch(self, cards=None, allocator="", **quirks):
+        """`real_driver`, with torch on it. `allocator` is PYTORCH_ALLOC_CONF."""
+        if not stand_in_driver.torch_cuda_version():
+            pytest.skip("needs a CUDA build of torch")
+        self.real_driver(cards, **quirks)
+        if not self.on_real_gpu and not stand_in_driver.supports_torch():
+            pytest.skip("the stand-in driver needs a CUDA 13 build of torch")
+        self._use_stand_in(torch=True)
+        self._monkeypatch.delenv("PYTORCH_CUDA_ALLOC_CONF", raising=False)
         self._monkeypatch.setenv("PYTORCH_ALLOC_CONF", allocator)
+
+    def real_cupy(self, cards=None, **quirks):
+        """`real_driver`, with CuPy on it."""
+        if not stand_in_driver.supports_cupy():
+            pytest.skip("needs cupy-cuda13x")
+        self.real_driver(cards, **quirks)
+        self._use_stand_in(cupy=True)
+        self._monkeypatch.setenv("CUPY_CACHE_DIR", str(self.folder / "cupy_cache"))
+
+    def jax_stand_in(self):
+        """Have new processes import a stand-in for JAX, which works on any of the drivers."""
+        self._monkeypatch.setenv("PYTHONPATH", str(TESTS / "stand_in_jax"), prepend=os.pathsep)
+
+    def _use_stand_in(self, **options):
+        """Add to the options of `stand_in_driver.environment`, which apply while on the stand-in."""
+        self._stand_in_options |= options
+        if self._stand_in_state:
+            for name, value in stand_in_driver.environment(
+                self._stand_in_state, **self._stand_in_options
+            ).items():
+                self._monkeypatch.setenv(name, value)
+
+    def _enter_real_gpu(self):
+        """Go back to the GPUs that this run was given, and to the machine's real leases."""
+        self.on_real_gpu = True
+        for name in ("GPUPROBE_SIMULATE", "GPUPROBE_LEASE_DIR", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
+            if name in _OUTER_ENVIRONMENT:
+                self._monkeypatch.setenv(name, _OUTER_ENVIRONMENT[name])
+            else:
+                self._monkeypatch.delenv(name, raising=False)
+
+    def _leave_real_gpu(self):
+        self.on_real_gpu = False
+        self._monkeypatch.setenv("GPUPROBE_LEASE_DIR", str(self.folder / "leases"))
+        for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
+            self._monkeypatch.delenv(name, raising=False)
 
     def start(self, program, *arguments, **options):
         """Start a program, with Popen's `options`. It is killed when the test ends.
@@ -95,13 +174,13 @@ class Machine:
         return json.loads(self.run(program, *arguments, **options).stdout.splitlines()[-1])
 
     def neighbour(self, size, device=0, duty=0):
-        """Someone else's job, on the card by the time this returns."""
+        """Someone else's job, on the GPU by the time this returns."""
         code = f"""
             block = gpuprobe.testing.allocate({size!r}, device={device})
             print("ready", flush=True)
             gpuprobe.testing.busy(600, duty={duty}, device={device}) if {duty} else time.sleep(600)
         """
-        process = self.start(code, env=os.environ | {"MACHINE_NEIGHBOUR": "1"})
+        process = self.start(code, env=os.environ | {stand_in_driver.NEIGHBOUR_VARIABLE: "1"})
         assert process.stdout.readline() == "ready\n"
         return process
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from machines import GIB, MIB
+from machines import GIB
+from stand_in_driver import CONTEXT, UNLISTED
 
-CONTEXT = 512 * MIB
 LIST = "show(gpuprobe.devices())"
 FAILURE = """
     try:
@@ -27,7 +27,7 @@ def test_a_missing_reading_costs_no_other(machine, quirk):
     neighbour = machine.neighbour("1GiB")
     (card,) = machine.value(LIST)
     assert card["processes"] == [{"pid": neighbour.pid, "memory": GIB + CONTEXT, "compute": True}]
-    assert card["used"] == (None if quirk == "no_device_memory" else GIB + CONTEXT)
+    assert card["used"] == (None if quirk == "no_device_memory" else GIB + CONTEXT + UNLISTED)
     assert (card["power"] is None) == (quirk == "no_power")
     assert card["compute_mode"] == ("exclusive" if quirk == "exclusive" else "shared")
 
@@ -43,7 +43,7 @@ def test_a_list_that_cannot_be_trusted_is_unknown_and_not_empty(machine, quirk):
 def test_a_hidden_neighbour_shows_as_unexplained_memory(machine):
     machine.real_bindings(hidden_neighbours=True)
     machine.neighbour("1GiB")
-    assert machine.value("show(gpuprobe.devices()[0].unexplained)") == GIB + CONTEXT
+    assert machine.value("show(gpuprobe.devices()[0].unexplained)") == GIB + CONTEXT + UNLISTED
 
 
 def test_a_lost_card_is_left_out_and_shows_its_error_among_all(machine):

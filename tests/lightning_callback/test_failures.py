@@ -137,11 +137,11 @@ def test_sick_drivers_give_right_figures_or_none(machine, tmp_path):
     result = machine.run(
         IMPORTS
         + """
-        import fake_driver
+        import stand_in_driver
         class Sickening(Model):
             def work(self, stage, index):
                 if index == 4:
-                    fake_driver.switch(**later)
+                    stand_in_driver.switch(**later)
                 use(200)
         cases = {
             "powerless": ({"no_power": True}, {}),
@@ -156,12 +156,12 @@ def test_sick_drivers_give_right_figures_or_none(machine, tmp_path):
             gpuprobe.testing.allocate(0)
             trainer(name, log_every_n_steps=2).fit(Sickening(), data(8))
         for name, (first, later) in cases.items():
-            fake_driver.switch(**first)
+            stand_in_driver.switch(**first)
             process = multiprocessing.get_context("fork").Process(target=train, args=(name,))
             process.start()
             process.join()
             assert process.exitcode == 0
-            fake_driver.switch(**dict.fromkeys([*first, *later], False))
+            stand_in_driver.switch(**dict.fromkeys([*first, *later], False))
     """
     )
     said = dict(part.split("\n", 1) for part in result.stderr.split("== ")[1:])

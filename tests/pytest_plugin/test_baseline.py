@@ -111,3 +111,14 @@ def test_a_file_damaged_during_the_run_is_kept(suite, file):
 def test_a_run_that_calls_no_test_updates_nothing(suite, file, option):
     assert suite.run(*UPDATE, option).ret == 0
     assert json.loads(file.read_text()) == USUAL
+
+
+def test_a_baseline_leaves_out_torchs_first_use_and_catches_growth(suite, machine, monkeypatch):
+    machine.real_torch()
+    suite.copy("torch_growing.py")
+    monkeypatch.setenv("BLOCK_MIB", "500")
+    suite.run("--gpu-baseline=base.json", "--gpu-baseline-update").assert_outcomes(passed=2)
+    (tests,) = json.loads((suite.path / "base.json").read_text())["gpus"].values()
+    assert [test["added_bytes"] / MIB for test in tests.values()] == pytest.approx([500, 8], abs=2)
+    monkeypatch.setenv("BLOCK_MIB", "1000")
+    suite.run("--gpu-baseline=base.json").assert_outcomes(passed=1, failed=1)

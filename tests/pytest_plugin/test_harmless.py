@@ -130,15 +130,15 @@ def test_an_idle_card_does_not_stand_in_for_one_with_unknown_load(suite, machine
 @pytest.mark.parametrize(
     "fault",
     [
-        "fake_driver.switch(dying=True)",
-        "fake_driver.switch(hanging=True)",
-        "[child.kill() for child in psutil.Process().children()]; fake_driver.switch(init_error=9)",
+        "stand_in_driver.switch(dying=True)",
+        "stand_in_driver.switch(hanging=True)",
+        "[child.kill() for child in psutil.Process().children()]; stand_in_driver.switch(init_error=9)",
     ],
 )
 def test_a_fault_in_mid_run_makes_later_figures_unknown(suite, machine, fault):
     machine.real_bindings()
     suite.write(f"""
-        import fake_driver, psutil
+        import stand_in_driver, psutil
 
         def test_before(): use("100MiB")
         def test_fault(): {fault}
@@ -150,17 +150,14 @@ def test_a_fault_in_mid_run_makes_later_figures_unknown(suite, machine, fault):
     result.stdout.fnmatch_lines(["* n/a: *", "*the leak check could not measure*"])
 
 
-def test_pools_are_measured_where_nvml_is_broken(suite, machine):
-    machine.real_bindings(init_error=18)
-    machine.stand_ins()
-    suite.write("""
-        import torch
-
-        @pytest.mark.gpu_needs(memory="1GiB")
-        def test_it(): torch.empty(2**30, dtype=torch.uint8, device="cuda")
-    """)
-    test = suite.report().tests["test_it"]
-    assert (test["outcome"], test["added_bytes"], test["attribution"]) == ("passed", 2**30, "allocator")
+def test_pools_are_measured_where_nvml_is_broken(suite, machine, monkeypatch):
+    machine.real_torch(init_error=18)
+    monkeypatch.setenv("NEEDED_MIB", "1024")
+    suite.copy("torch_needs.py")
+    tests = suite.report().tests.values()
+    assert [(test["outcome"], test["added_bytes"], test["attribution"]) for test in tests] == [
+        ("passed", 2**30, "allocator")
+    ] * 2
 
 
 def test_a_full_disk_costs_only_the_report(suite):

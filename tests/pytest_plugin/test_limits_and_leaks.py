@@ -54,22 +54,20 @@ def test_the_ini_limit_is_a_default(suite):
     result.stdout.fnmatch_lines(["gpu_limit: 1.5 is not a size*", "*assert 1 == 2"])
 
 
-def test_first_use_memory_is_neither_over_a_limit_nor_a_leak(suite, machine):
-    machine.stand_ins()
-    suite.write("""
-        import torch
-
-        @pytest.mark.gpu_limit("20MiB")
-        def test_product():
-            log("ran")
-            matrix = torch.ones(1024, 1024, device="cuda")
-            matrix @ matrix
-
-        @pytest.mark.gpu_limit("20MiB")
-        def test_keeps_too_much(): KEPT.append(torch.ones(2**23, device="cuda"))
-    """)
+@pytest.mark.parametrize("warm", [False, True])
+def test_first_use_memory_is_neither_over_a_limit_nor_a_leak(suite, machine, monkeypatch, warm):
+    machine.real_torch()
+    monkeypatch.setenv("WARM", str(warm))
+    suite.copy("torch_first_product.py")
     result = suite.report("--gpu-leaks=fail")
-    assert outcomes(result) == {"test_product": "passed", "test_keeps_too_much": "failed"}
+    assert outcomes(result) == {
+        "test_warm_up": "passed",
+        "test_product": "passed",
+        "test_keeps_too_much": "failed",
+        "test_over": "failed",
+        "test_leaks": "failed",
+        "test_next": "passed",
+    }
     assert suite.log() == ["ran", "ran"]
     result.stdout.fnmatch_lines(["*added 32 MiB, over its limit of 20 MiB (32 MiB in a framework's pool)*"])
 

@@ -81,27 +81,29 @@ def test_json_has_phases_and_cards(suite):
 
 
 def test_a_pool_hides_no_reuse_and_the_users_peak_is_unchanged(suite, machine):
-    machine.stand_ins()
-    suite.write("""
-        import torch
-
-        def tensor(mib): return torch.empty(mib * 2**20, dtype=torch.uint8, device="cuda")
-        def test_large(): tensor(2048)
-        def test_small(): tensor(10)
-        def test_users_peak(): assert torch.cuda.max_memory_allocated() == 2**31
-        def test_large_again():
-            tensor(2048)
-            torch.cuda.reset_peak_memory_stats()
-    """)
+    machine.real_torch()
+    suite.copy("torch_reuse.py")
     result = suite.report()
-    result.assert_outcomes(passed=4)
-    assert mib(result) == {
+    result.assert_outcomes(passed=5, failed=1)
+    assert outcomes(result)["test_fails"] == "failed"
+    expected = {
         "test_large": 2048,
         "test_small": 10,
         "test_users_peak": 0,
         "test_large_again": 2048,
+        "test_fails": 500,
+        "test_idle": 0,
     }
+    assert mib(result) == pytest.approx(expected, abs=2 if machine.on_real_gpu else 0)
     assert result.tests["test_small"]["exact"]
+
+
+def test_torch_running_out_of_memory_is_explained(suite, machine):
+    machine.real_torch()
+    suite.copy("torch_starved.py")
+    suite.run("--gpu-report").stdout.fnmatch_lines(
+        ["*who held the card*", "  earlier tests: *test_forgetful 512 MiB"]
+    )
 
 
 def test_what_only_pytest_keeps_is_charged_to_nobody(suite):

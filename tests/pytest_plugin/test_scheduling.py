@@ -97,14 +97,19 @@ def test_other_failures_are_never_retried_and_what_cannot_fit_fails(suite):
 
 
 def test_workers_give_their_caches_back(suite, machine):
-    machine.stand_ins()
-    suite.write("""
-        import torch
-
-        @pytest.mark.parametrize("number", range(6))
-        def test_it(number): torch.empty(20 * 2**30, dtype=torch.uint8, device="cuda")
-    """)
+    machine.real_torch("1x24GiB")
+    suite.copy("torch_fills_its_cache.py")
     suite.run("--gpu-schedule", "-n3").assert_outcomes(passed=6)
+
+
+def test_torch_tests_that_cannot_share_the_gpu_all_pass(suite, machine, monkeypatch):
+    machine.real_torch()
+    monkeypatch.setenv("FREE_MIB", str(machine.value("free_memory.py::mib")))
+    suite.copy("torch_large_and_small.py")
+    suite.run("--gpu-schedule", "-n3").assert_outcomes(passed=8)
+    result = suite.run("--gpu-schedule", "-n3")
+    result.assert_outcomes(passed=8)
+    result.stdout.no_fnmatch_line("*ran again alone*")
 
 
 def test_fixtures_that_fill_the_card_cause_no_deadlock_and_once_known_no_failure(suite):

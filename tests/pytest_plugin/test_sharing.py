@@ -164,15 +164,10 @@ def test_needs_skip_what_can_never_be_and_name_who_is_in_the_way(suite, machine)
     )
 
 
-def test_needs_count_our_own_cache_as_available(suite, machine):
-    machine.stand_ins()
-    suite.write("""
-        import torch
-
-        @pytest.mark.gpu_needs(memory="20GiB")
-        @pytest.mark.parametrize("number", range(2))
-        def test_it(number): torch.empty(20 * 2**30, dtype=torch.uint8, device="cuda")
-    """)
+def test_needs_count_our_own_cache_as_available(suite, machine, monkeypatch):
+    machine.real_torch("1x24GiB")
+    monkeypatch.setenv("NEEDED_MIB", str(20 * 1024))
+    suite.copy("torch_needs.py")
     suite.run("-ogpu_needs_wait=0").assert_outcomes(passed=2)
 
 

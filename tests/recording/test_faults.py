@@ -21,9 +21,9 @@ def gone(pid):
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
-        ("fake_driver.switch(init_error=18)", "reboot"),
-        ("fake_driver.switch(dying=True)", "GPU is lost"),
-        ("fake_driver.switch(slow=0.03)", "NVIDIA driver"),
+        ("stand_in_driver.switch(init_error=18)", "reboot"),
+        ("stand_in_driver.switch(dying=True)", "GPU is lost"),
+        ("stand_in_driver.switch(slow=0.03)", "NVIDIA driver"),
         ("os.environ['CUDA_VISIBLE_DEVICES'] = ''", "shows no GPU"),
         ("os.environ['GPUPROBE_SIMULATE'] = 'yes'", "GPUPROBE_SIMULATE"),
         ("sys.frozen = True", "Python interpreter"),
@@ -34,7 +34,7 @@ def test_with_no_usable_driver_there_is_one_warning_and_no_figure(machine, monke
     machine.real_bindings()
     monkeypatch.setenv("TMPDIR", str(machine.folder))
     result = machine.run(f"""
-        import fake_driver
+        import stand_in_driver
         {setting}
         with gpuprobe.record() as recorder:
             for _ in range(3):
@@ -53,11 +53,11 @@ def test_with_no_usable_driver_there_is_one_warning_and_no_figure(machine, monke
 def test_a_driver_that_fails_mid_run_costs_only_the_later_figures(machine, quirk):
     machine.real_bindings()
     result = machine.run(f"""
-        import fake_driver
+        import stand_in_driver
         with gpuprobe.record() as recorder:
             with gpuprobe.stage("before"):
                 spike("100MiB")
-            fake_driver.switch({quirk}=True)
+            stand_in_driver.switch({quirk}=True)
             for _ in range(1000):  # would outlast the test, if each of them waited
                 with gpuprobe.measure() as after:
                     pass
@@ -75,12 +75,12 @@ def test_a_driver_that_fails_mid_run_costs_only_the_later_figures(machine, quirk
 def test_figures_come_back_with_the_driver(machine, quirk):
     machine.real_bindings()
     assert machine.value(f"""
-        import fake_driver
+        import stand_in_driver
         allocate(0)
         with gpuprobe.measure() as during:
-            fake_driver.switch({quirk}=True)
+            stand_in_driver.switch({quirk}=True)
             kept = allocate("40MiB")
-        fake_driver.switch({quirk}=False)
+        stand_in_driver.switch({quirk}=False)
         for _ in range(100):
             time.sleep(0.1)
             with gpuprobe.measure() as after, allocate("100MiB"):
@@ -95,12 +95,12 @@ def test_a_driver_that_was_slow_between_spans_is_asked_again(machine):
     machine.real_bindings()
     assert (
         machine.value("""
-        import fake_driver
+        import stand_in_driver
         with gpuprobe.measure():
             pass
-        fake_driver.switch(slow=0.025)
+        stand_in_driver.switch(slow=0.025)
         time.sleep(1.5)
-        fake_driver.switch(slow=False)
+        stand_in_driver.switch(slow=False)
         for _ in range(100):
             time.sleep(0.1)
             with gpuprobe.measure() as usage:
@@ -116,12 +116,12 @@ def test_a_driver_that_was_slow_between_spans_is_asked_again(machine):
 def test_a_span_in_which_the_driver_hung_for_a_while_is_not_exact(machine):
     machine.real_bindings()
     assert machine.value("""
-        import fake_driver
+        import stand_in_driver
         allocate(0)
         with gpuprobe.measure() as usage:
-            fake_driver.switch(hanging=True)
+            stand_in_driver.switch(hanging=True)
             time.sleep(2.7)
-            fake_driver.switch(hanging=False)
+            stand_in_driver.switch(hanging=False)
             time.sleep(0.2)
         show([usage.added, usage.exact])
     """) == [0, False]
@@ -160,17 +160,8 @@ def test_a_sampler_that_keeps_being_killed_is_given_up(machine):
 
 
 def test_after_sigkill_the_sampler_is_gone_and_the_file_reads_to_the_last_moment(machine):
-    machine.stand_ins()
-    job = machine.start("""
-        import torch
-        with gpuprobe.record("run.jsonl"):
-            with gpuprobe.stage("load"):
-                weights = torch.empty(25 * MIB, device="cuda")
-                torch.empty(50 * MIB, device="cuda")
-            with gpuprobe.hold("4GiB"), gpuprobe.stage("train"), allocate("1GiB"):
-                show(samplers()[0].pid)
-                input()
-    """)
+    machine.real_torch("1x24GiB")
+    job = machine.start("torch_jobs.py::show_the_sampler_in_the_second_stage")
     sampler, path = json.loads(job.stdout.readline()), machine.folder / "run.jsonl"
     wait_until(lambda: max(row["memory_bytes"] for row in gpuprobe.read(path).timeline()) > 5 * GIB)
     job.kill()

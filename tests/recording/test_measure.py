@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+import stand_in_driver
 from machines import GIB, MIB
 
 CONTEXT = 512 * MIB
@@ -28,10 +29,11 @@ def test_the_four_figures(machine, bindings):
     def four(usage):
         return [usage[name] // MIB for name in ("peak", "added", "kept", "footprint")]
 
-    assert four(first) == [200, 200, 0, 712]
-    assert four(second) == [1124, 1124, 100, 1636]
-    assert four(third) == [100, 0, -100, 612]
-    assert four(idle) == [0, 0, 0, 512]
+    context = (stand_in_driver.CONTEXT if bindings == "real" else CONTEXT) // MIB
+    assert four(first) == [200, 200, 0, 200 + context]
+    assert four(second) == [1124, 1124, 100, 1124 + context]
+    assert four(third) == [100, 0, -100, 100 + context]
+    assert four(idle) == [0, 0, 0, context]
     assert [usage["exact"] for usage in (first, second, idle)] == [False, False, True]
     assert (first["new_context"], second["new_context"]) == (False, False)  # `allocate` shows it bare
     assert 0 < second["mean"] <= second["added"]

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from machines import GIB, MIB
+from stand_in_driver import CONTEXT, UNLISTED
 
-CONTEXT = 512 * MIB
 TWO_SPANS = """
     with gpuprobe.record() as recorder:
         with gpuprobe.stage("first"):
@@ -87,23 +87,26 @@ def test_a_hidden_neighbours_load_is_not_ours_though_the_driver_says_so(machine)
 def test_a_host_pid_that_happens_to_exist_here_is_still_matched(machine):
     machine.real_bindings()
     assert machine.value("""
-        import fake_driver
+        import stand_in_driver
         bystanders = [subprocess.Popen(["cat"], stdin=-1) for _ in range(2)]
-        fake_driver.switch(host_pids=bystanders[1].pid - os.getpid())
+        stand_in_driver.switch(host_pids=bystanders[1].pid - os.getpid())
         with gpuprobe.measure() as usage:
             spike("100MiB")
         show([usage.added, usage.others, usage.attribution])
     """) == [100 * MIB, 0, "matched"]
 
 
-@pytest.mark.parametrize("quirk", ["host_pids", "no_process_memory", "failing_list"])
-def test_a_child_that_cannot_be_told_by_its_pid_is_counted_and_labelled(machine, quirk):
+@pytest.mark.parametrize(
+    ("quirk", "unlisted"), [("host_pids", 0), ("no_process_memory", UNLISTED), ("failing_list", UNLISTED)]
+)
+def test_a_child_that_cannot_be_told_by_its_pid_is_counted_and_labelled(machine, quirk, unlisted):
+    """With no sizes in the list, the whole GPU's growth is all there is to go by."""
     machine.real_bindings(**{quirk: True})
     assert machine.value("""
         with gpuprobe.measure() as usage:
             worker = child("1GiB")
         show([usage.added, usage.attribution, usage.exact])
-    """) == [GIB + CONTEXT, "device", False]
+    """) == [GIB + CONTEXT + unlisted, "device", False]
 
 
 @pytest.mark.parametrize("quirk", ["host_pids", "no_process_memory", "failing_list"])
@@ -120,15 +123,8 @@ def test_with_nothing_of_ours_on_the_card_a_new_neighbour_is_not_ours(machine, q
 
 
 def test_without_process_memory_a_pools_counters_are_preferred_to_the_whole_card(machine):
-    machine.real_bindings(no_process_memory=True)
-    machine.stand_ins()
-    job = machine.start("""
-        import torch
-        with gpuprobe.measure() as usage:
-            torch.empty(25 * MIB, device="cuda")
-            pause()
-        show([usage.added, usage.attribution])
-    """)
+    machine.real_torch(no_process_memory=True)
+    job = machine.start("torch_jobs.py::pause_in_a_span")
     job.stdout.readline()
     machine.neighbour("2GiB")
     assert json.loads(job.communicate("\n")[0]) == [100 * MIB, "allocator"]

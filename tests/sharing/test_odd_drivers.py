@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-import fake_driver
+import stand_in_driver
 from gpuprobe import sharing
-from machines import GIB
+from machines import GIB, MIB
+from stand_in_driver import UNLISTED
 
 QUIRKS = ["host_pids", "hidden_neighbours", "no_process_memory", "failing_list", "no_v3", "no_device_memory"]
 
@@ -45,13 +46,6 @@ def test_in_exclusive_mode_an_occupied_card_is_not_shared(machine, job):
     assert "exclusive compute mode" in me.error("hold('1GiB')")
 
 
-def test_another_librarys_cuinit_makes_it_too_late(machine, job):
-    machine.real_bindings()
-    me = job()
-    me("__import__('ctypes').CDLL('libcuda.so.1').cuInit(0)")
-    assert me.error("select()").startswith("CudaStarted")
-
-
 def test_with_host_pids_idle_workers_are_told_from_other_jobs(machine, job):
     machine.real_bindings(host_pids=True)
     turn = f"turn = sharing.claim([uuid()], group={os.getpid()}"
@@ -60,7 +54,9 @@ def test_with_host_pids_idle_workers_are_told_from_other_jobs(machine, job):
         worker(f"{turn}); allocate(0); turn.release()")
     assert sharing.leases() == []
     me(f"{turn}, whole=True)")
-    assert me("(held := hold(leave='1GiB')) and card().free") == GIB
+    assert me("(held := hold(leave='1GiB')) and card().free") == GIB + (
+        -UNLISTED % (2 * MIB)
+    )  # what no whole page can take
     me("held.release()")
     machine.neighbour(0)
     assert "force" in me.error("hold(leave='1GiB')")
@@ -85,7 +81,7 @@ def test_a_waiter_gives_up_when_the_cards_vanish(machine, job, queued):
     machine.real_bindings()
     machine.neighbour(0)
     me = queued(job(), "select(wait='forever')")
-    fake_driver.switch(dying=True)
+    stand_in_driver.switch(dying=True)
     assert "NVML error 15" in me.process.stdout.readline()
     assert sharing.queue() == []
 
@@ -98,11 +94,3 @@ def test_a_hung_driver_holds_up_neither_a_preference_nor_a_turn_nor_the_exit(mac
         with sharing.claim(driver.cuda().uuids(), group=os.getppid()):
             show([preference, len(sharing.leases())])
     """) == [None, 1]
-
-
-def test_a_hold_takes_over_the_pools_cache_and_is_never_added(machine, job):
-    machine.stand_ins()
-    me = job()
-    me("import torch; torch.empty(20 * 2**30, dtype=torch.uint8, device='cuda')")
-    me("with gpuprobe.measure() as usage: held = hold('8GiB'); torch.cuda.empty_cache()")
-    assert me("card().used, usage.added, usage.kept") == [8.5 * GIB, 0, 0]

@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def machine(machine):
-    machine.stand_ins()
-    return machine
