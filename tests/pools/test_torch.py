@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuprobe.pools.torch import RELEASES, RESETS, STATS
+from gpuprobe.pools.torch.counters import RELEASES, RESETS, STATS
 from machines import GIB, MIB
 
 ALLOCATORS = ["", "expandable_segments:True", "backend:cudaMallocAsync"]
@@ -65,7 +65,7 @@ def test_neither_the_users_resets_nor_inner_spans_lower_our_peak(machine):
 def test_the_span_that_imports_torch_is_not_charged_for_the_context(machine):
     machine.real_torch("1x24GiB")
     usage = machine.value("late_imports.py::product_in_the_span_that_imports_torch")
-    assert (usage["added"], usage["kept"]) == (40 * MIB, 32 * MIB)
+    assert (usage["added"], usage["kept"]) == (8 * MIB, 0)
     assert usage["new_context"] and not usage["exact"]
 
 
