@@ -18,8 +18,8 @@ from pathlib import Path
 
 from harness import Result
 
+from gpuprobe.accounting.samples import Share, Stretch
 from gpuprobe.recording.format import MAX_LINE, Record, encode, header
-from gpuprobe.recording.stretch import Share, Stretch
 from gpuprobe.units import GIB, MIB
 
 DAY = 24 * 3600

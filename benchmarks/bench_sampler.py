@@ -13,7 +13,7 @@ from peers import NVITOP, has_nvitop, real_torch
 
 import gpuprobe
 from gpuprobe import driver
-from gpuprobe.recording import Span, edge
+from gpuprobe.measuring import Span, edge
 
 SECONDS = 4.0
 TRIALS = 100

@@ -3,7 +3,7 @@
 import os
 import time
 
-import gpuprobe
+from gpuprobe.measuring import inner_edge
 from gpuprobe.testing import allocate, busy
 from program_tools import GIB, MIB, wait_until
 
@@ -16,7 +16,7 @@ KEPT = []
 def use(size, seconds=0.05, device=0):
     """Hold a block for a moment."""
     with allocate(size, device):
-        gpuprobe.recording.inner_edge()  # so that a starved sampler cannot miss it
+        inner_edge()  # so that a starved sampler cannot miss it
         time.sleep(seconds)
 
 

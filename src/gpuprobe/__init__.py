@@ -6,20 +6,24 @@ PYTEST_DONT_REWRITE
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from gpuprobe._text import printable
 from gpuprobe.errors import DriverError, GPUProbeError, InvalidValue, NoFreeGPU, OutOfMemory, RecordingError
-from gpuprobe.text import printable
 from gpuprobe.units import format_duration, format_size, parse_duration, parse_size
 
 if TYPE_CHECKING:
     from gpuprobe import testing
+    from gpuprobe.accounting import Figures, Usage
     from gpuprobe.driver import Device, devices
-    from gpuprobe.recording import Figures, Recorder, Recording, Usage, mark, measure, read, record, stage
+    from gpuprobe.measuring import Recorder, mark, measure, record, stage
+    from gpuprobe.recording import Recording, read
     from gpuprobe.sharing import Hold, Lease, hold, rank, select
 
 # Subpackages load on first use, so that importing gpuprobe costs next to nothing.
 _HOMES = {
     "driver": ("Device", "devices"),
-    "recording": ("Figures", "Recorder", "Recording", "Usage", "mark", "measure", "read", "record", "stage"),
+    "accounting": ("Figures", "Usage"),
+    "measuring": ("Recorder", "mark", "measure", "record", "stage"),
+    "recording": ("Recording", "read"),
     "sharing": ("Hold", "Lease", "hold", "rank", "select"),
 }
 

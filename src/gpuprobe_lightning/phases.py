@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
-from gpuprobe.recording import Span, edge
+from gpuprobe.measuring import Span, edge
 
 _BETWEEN = ""
 """No hook opens a second forward pass. Time between phases was one if a backward pass follows it."""

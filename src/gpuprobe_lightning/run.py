@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, cast
 
 from gpuprobe import Usage
-from gpuprobe.recording import Span
+from gpuprobe.measuring import Span
 from gpuprobe_lightning import internals, table, tags
 from gpuprobe_lightning.outputs import Outputs, warn
 from gpuprobe_lightning.phases import Phases

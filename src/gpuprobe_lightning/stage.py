@@ -4,7 +4,8 @@ from functools import partial
 from time import perf_counter
 
 from gpuprobe import Usage
-from gpuprobe.recording import Span, combine, edge
+from gpuprobe.accounting import combine
+from gpuprobe.measuring import Span, edge
 from gpuprobe_lightning import tags
 
 

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from gpuprobe import Usage, format_duration, format_size, printable
-from gpuprobe.recording import wording
+from gpuprobe._text import plural
+from gpuprobe.accounting import wording
 from gpuprobe_lightning.tags import STAGES
 
 _UNKNOWN = format_size(None)
@@ -97,7 +98,7 @@ def _footnotes(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
 
 
 def _named(ranks: Collection[int]) -> str:
-    return f"{wording.plural(len(ranks), 'rank')} {', '.join(map(str, ranks))}"
+    return f"{plural(len(ranks), 'rank')} {', '.join(map(str, ranks))}"
 
 
 def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complete: bool) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import GPUProbeError, driver, format_size, printable, reports
-from gpuprobe.recording import wording
+from gpuprobe._text import counted
 from pytest_gpuprobe import cards
 from pytest_gpuprobe.findings import Finding, Kind
 from pytest_gpuprobe.keys import report_key
@@ -157,7 +157,7 @@ class BaselineWriter:
                 self._said = str(error)
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
             else:
-                self._said = f"updated {wording.counted(count, 'test')} in the baseline {self._file.path}"
+                self._said = f"updated {counted(count, 'test')} in the baseline {self._file.path}"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(printable(f"gpuprobe: {self._said}{' (simulated)' * driver.simulated()}"))

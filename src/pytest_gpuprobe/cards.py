@@ -14,7 +14,7 @@ DRIVER_WAIT = 3.0
 
 
 @functools.cache
-def _machine(cuda: Hashable) -> list[driver.Card] | str:
+def _machine(cuda: Hashable) -> list[driver.GPU] | str:
     """The cards, or why they are unknown. Each driver is asked once, so a hung one costs one wait."""
     try:
         return driver.cards(timeout=DRIVER_WAIT)
@@ -22,11 +22,11 @@ def _machine(cuda: Hashable) -> list[driver.Card] | str:
         return str(error)
 
 
-def _cards() -> list[driver.Card] | str:
+def _cards() -> list[driver.GPU] | str:
     return _machine(cast(Hashable, driver.cuda()))
 
 
-def visible() -> list[driver.Card]:
+def visible() -> list[driver.GPU]:
     """By CUDA ordinal; none if NVML does not work."""
     cards = _cards()
     with suppress(gpuprobe.DriverError):

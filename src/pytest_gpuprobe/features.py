@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 import gpuprobe
-from gpuprobe.recording import LiveUsage, RecordingFile
+from gpuprobe.measuring import LiveUsage, RecordingFile
 from pytest_gpuprobe import settings as options
 from pytest_gpuprobe.attempts import Attempts, Check
 from pytest_gpuprobe.measuring import Measuring

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import pytest
 
 from gpuprobe import Figures, Usage, driver, format_size, printable
-from gpuprobe.recording import Parts, wording
+from gpuprobe._text import counted
+from gpuprobe.accounting import Parts
 from pytest_gpuprobe.keys import report_key
 
 Kind = Literal["leak", "limit", "baseline", "memory"]
@@ -84,7 +85,7 @@ def summarize(terminal: Any, reports: Iterable[pytest.TestReport]) -> None:
             elif finding.level == "note":
                 grouped[finding.message].append(report_key(report))
     for message, names in grouped.items():
-        lines.append(f"{wording.counted(len(names), 'test')}: {message}")
+        lines.append(f"{counted(len(names), 'test')}: {message}")
         lines += [f"  {name}" for name in names[:_SHOWN] if name]
         lines += [f"  and {len(names) - _SHOWN} more"] if names[_SHOWN:] and names[0] else []
     if lines:

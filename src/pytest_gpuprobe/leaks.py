@@ -8,7 +8,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import format_size
-from gpuprobe.recording import line_of
+from gpuprobe._process import ancestry
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import Finding, Kind, largest, where
 from pytest_gpuprobe.limits import hidden_in_context
@@ -26,7 +26,7 @@ def _children_left(attempt: Attempt) -> list[str]:
     with suppress(gpuprobe.DriverError):
         for device in gpuprobe.devices(all=True, timeout=DRIVER_WAIT):
             for process in (device.processes or ()) if grown.get(device.uuid, 0) > 0 else ():
-                if line := list(line_of(process.pid)):
+                if line := list(ancestry(process.pid)):
                     descends = any(ancestor.pid == os.getpid() for ancestor in line[1:])
                     ours = descends or process.memory == grown[device.uuid]
                     if ours and line[0].age() <= time.monotonic() - attempt.since + _CLOCK_SLACK:

@@ -10,7 +10,8 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError, Usage
-from gpuprobe.recording import Recorder, RecordingFile, Span, combine, edge, inner_edge
+from gpuprobe.accounting import combine
+from gpuprobe.measuring import Recorder, RecordingFile, Span, edge, inner_edge
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.garbage import Collector
 from pytest_gpuprobe.keys import fixture_key, test_key

@@ -10,7 +10,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import Device, Figures, format_size, printable
-from gpuprobe.recording import line_of
+from gpuprobe._process import ancestry
 from pytest_gpuprobe.cards import DRIVER_WAIT
 from pytest_gpuprobe.findings import where
 from pytest_gpuprobe.measuring import Attempt, Measuring
@@ -112,7 +112,7 @@ class OutOfMemorySection:
         workers: list[tuple[str, int | None]] = []
         neighbours: list[tuple[str, int | None]] = []
         for process in (device.processes if device else None) or ():
-            line = [each.pid for each in line_of(process.pid)] if card.attribution != "matched" else None
+            line = [each.pid for each in ancestry(process.pid)] if card.attribution != "matched" else None
             if line and os.getpid() not in line:
                 name = f"{process.name} (pid {process.pid})"
                 (workers if self._controller in line else neighbours).append((name, process.memory))

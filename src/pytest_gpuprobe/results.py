@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
-from gpuprobe.recording import RecordingFile
+from gpuprobe.measuring import RecordingFile
 from pytest_gpuprobe.history import History
 from pytest_gpuprobe.keys import report_key
 from pytest_gpuprobe.report import Report

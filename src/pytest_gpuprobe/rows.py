@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpuprobe import Recording, Usage
-from gpuprobe.recording import RecordedSpan, Sample, Source, combine
+from gpuprobe.accounting import combine
+from gpuprobe.recording import RecordedSpan, Sample, Source
 
 
 class TestRow(NamedTuple):

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpuprobe import Usage, format_size, printable
-from gpuprobe.recording import wording
+from gpuprobe._text import counted
+from gpuprobe.accounting import wording
 from pytest_gpuprobe.rows import Rows
 
 _COLUMNS = "{:>10} {:>10} {:>10} {:>10} {:>5} {:>8}  {}"
@@ -25,7 +26,7 @@ def _section(noun: str, rows: Sequence[tuple[str, Usage]], top: int) -> Iterator
         yield _COLUMNS.format("added", "peak", "kept", "footprint", "load", "time", noun)
         yield from (_line(name, usage) for name, usage in ordered[: top or None])
     if 0 < top < len(ordered):
-        yield f"and {wording.counted(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
+        yield f"and {counted(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
 
 
 def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
@@ -39,12 +40,12 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
         if neighbours
         else "nothing"
     )
-    yield f"{idle} of {wording.counted(len(ran), 'test')} never used the GPU. Neighbours held {held}."
+    yield f"{idle} of {counted(len(ran), 'test')} never used the GPU. Neighbours held {held}."
     for reason, count in Counter(usage.reason for usage in ran if usage.added is None).items():
-        yield f"{wording.counted(count, 'test')} n/a: {reason}."
+        yield f"{counted(count, 'test')} n/a: {reason}."
     for attribution, count in Counter(usage.attribution for usage in ran).items():
         if attribution in wording.ATTRIBUTIONS:
-            yield f"{wording.counted(count, 'test')} `{attribution}`: {wording.ATTRIBUTIONS[attribution]}."
+            yield f"{counted(count, 'test')} `{attribution}`: {wording.ATTRIBUTIONS[attribution]}."
     legend = ["~ marks a sampled or estimated figure."] * any(
         wording.is_estimate(usage, "added") or wording.is_estimate(usage, "load") for usage in shown
     )

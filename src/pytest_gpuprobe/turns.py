@@ -14,7 +14,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import InvalidValue, NoFreeGPU, driver, parse_size, sharing
-from gpuprobe.pools import cache_left, release_caches
+from gpuprobe.allocators import cache_left, release_caches
 from pytest_gpuprobe import cards, internals
 from pytest_gpuprobe.history import History
 from pytest_gpuprobe.keys import fixture_key, test_key

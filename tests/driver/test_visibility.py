@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from gpuprobe.driver import Card
+from gpuprobe.driver import GPU
 from gpuprobe.driver.visibility import needs_cuda_order, resolve
 
-CARDS = [Card(index, f"GPU-{index}abc{index}def-0000", "A", 1) for index in range(4)]
-SLICES = [Card(0, f"MIG-{n}aaa", "A", 1, parent="GPU-ffff", instance=f"{n}/0") for n in (1, 2)]
+CARDS = [GPU(index, f"GPU-{index}abc{index}def-0000", "A", 1) for index in range(4)]
+SLICES = [GPU(0, f"MIG-{n}aaa", "A", 1, parent="GPU-ffff", instance=f"{n}/0") for n in (1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,11 @@ def test_the_names_of_a_slice(value, uuid):
 
 
 def test_integers_skip_a_lost_card():
-    assert resolve("1", [CARDS[0], Card(1, "", "A", None, error="lost"), CARDS[2]]) == [CARDS[2]]
+    assert resolve("1", [CARDS[0], GPU(1, "", "A", None, error="lost"), CARDS[2]]) == [CARDS[2]]
 
 
 def test_only_integers_on_unlike_cards_need_cudas_own_order():
-    unlike = [CARDS[0], Card(1, "GPU-big", "B", 2)]
+    unlike = [CARDS[0], GPU(1, "GPU-big", "B", 2)]
     assert needs_cuda_order(unlike, {"CUDA_VISIBLE_DEVICES": "0"})
     assert not needs_cuda_order(unlike, {"CUDA_VISIBLE_DEVICES": "GPU-big"})
     assert not needs_cuda_order(unlike, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import gpuprobe
-from gpuprobe.recording import inner_edge
+from gpuprobe.measuring import inner_edge
 from gpuprobe_lightning import GPUProbeCallback
 
 SIZES = {"sanity_check": 100, "train": 200, "validate": 900, "test": 300, "predict": 400}

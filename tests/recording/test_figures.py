@@ -1,7 +1,7 @@
 """Combining figures."""
 
 from gpuprobe import Figures, Usage
-from gpuprobe.recording import combine
+from gpuprobe.accounting import combine
 
 
 def usage(duration=1.0, **figures):

@@ -1,6 +1,6 @@
 import pytest
 
-from gpuprobe.recording import Usage, wording
+from gpuprobe.accounting import Usage, wording
 from machines import MIB
 
 

@@ -5,9 +5,9 @@ import re
 
 from click.testing import CliRunner
 
+from gpuprobe.accounting.samples import Stretch, split
 from gpuprobe.cli import main
 from gpuprobe.recording.format import encode, header
-from gpuprobe.recording.stretch import Stretch, split
 from machines import GIB
 
 JOB, STRANGER = 100, 900

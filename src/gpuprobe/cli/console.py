@@ -11,12 +11,12 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
+from gpuprobe._text import printable
 from gpuprobe.errors import GPUProbeError
-from gpuprobe.text import printable
 from gpuprobe.units import format_duration
 
 if TYPE_CHECKING:
-    from gpuprobe.recording import Recorder
+    from gpuprobe.measuring import Recorder
 
 _LOG_INTERVAL = 60.0
 _REDRAW_INTERVAL = 0.25

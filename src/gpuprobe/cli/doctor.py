@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import click
 
+from gpuprobe._text import printable
 from gpuprobe.cli.console import show
-from gpuprobe.text import printable
 
 _PACKAGES = (
     "gpuprobe",

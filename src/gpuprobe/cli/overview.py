@@ -5,8 +5,8 @@ import time
 from typing import Any, NamedTuple
 
 from gpuprobe import driver, sharing
+from gpuprobe.accounting import wording
 from gpuprobe.driver import Device, Process
-from gpuprobe.recording import wording
 from gpuprobe.sharing import Entry
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gpuprobe._text import printable
 from gpuprobe.cli.console import show, until_interrupted
-from gpuprobe.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -6,8 +6,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gpuprobe._text import printable
 from gpuprobe.cli.console import show, standard_output
-from gpuprobe.text import printable
 
 _LOG_WIDTH = 1000
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuprobe import driver
+from gpuprobe.accounting import Usage, wording
 from gpuprobe.driver import Device
-from gpuprobe.recording import Usage, measure, wording
+from gpuprobe.measuring import measure
 from gpuprobe.sharing import hold
 from gpuprobe.testing import allocate, busy
 from gpuprobe.units import MIB, UNKNOWN, format_size

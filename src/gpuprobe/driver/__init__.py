@@ -1,7 +1,7 @@
 """The only code that knows NVML or libcuda."""
 
 from gpuprobe.driver import context_size
-from gpuprobe.driver.base import PAGE, TICK, Card, Cuda, Memory, Monitor, Row, whole_pages
+from gpuprobe.driver.base import GPU, PAGE, TICK, Cuda, Memory, Monitor, Row, whole_pages
 from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
@@ -18,10 +18,10 @@ from gpuprobe.driver.snapshot import (
 from gpuprobe.driver.visibility import in_bus_order
 
 __all__ = [
+    "GPU",
     "PAGE",
     "SCRATCH",
     "TICK",
-    "Card",
     "Cuda",
     "Device",
     "Memory",

@@ -18,7 +18,7 @@ ComputeMode = Literal["shared", "exclusive", "prohibited"]
 
 
 @dataclass(frozen=True)
-class Card:
+class GPU:
     """A card or a MIG slice. One that the driver cannot reach has an `error` and no UUID."""
 
     index: int
@@ -62,7 +62,7 @@ class Monitor(Protocol):
 
     def version(self) -> str: ...
 
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[GPU]:
         """Every card in `nvidia-smi` order, with the slices of a MIG card in its place."""
 
     def memory(self, uuid: str) -> Memory | None: ...

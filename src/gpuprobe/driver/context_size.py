@@ -11,7 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gpuprobe.driver.base import Card
+from gpuprobe import _process
+from gpuprobe.driver.base import GPU
 from gpuprobe.driver.current import cuda, monitor, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
 from gpuprobe.errors import DriverError
@@ -46,7 +47,7 @@ def size_from(before: dict[int, int], during: dict[int, int], after: dict[int, i
 
 def print_size() -> None:
     """The short-lived process. Its only visible GPU is the one to try."""
-    Path("/proc/self/comm").write_text(PROBE_NAME)
+    _process.rename(PROBE_NAME)
     monitor().cards()
     (uuid,) = cuda().uuids()
     before = _sizes(uuid)
@@ -56,7 +57,7 @@ def print_size() -> None:
     print(size_from(before, during, _sizes(uuid)))
 
 
-def _probe(gpu: Card) -> int | None:
+def _probe(gpu: GPU) -> int | None:
     environment = helper_environment(os.environ) | {"CUDA_VISIBLE_DEVICES": gpu.uuid}
     command = helper_command(__name__, "print_size")
     with suppress(OSError, ValueError, subprocess.SubprocessError):
@@ -66,7 +67,7 @@ def _probe(gpu: Card) -> int | None:
     return None
 
 
-def _is_harmless(gpu: Card) -> bool:
+def _is_harmless(gpu: GPU) -> bool:
     """Whether a second context cannot get in anyone's way. The job itself waits meanwhile."""
     memory, rows = monitor().memory(gpu.uuid), monitor().processes(gpu.uuid)
     if memory is None or monitor().compute_mode(gpu.uuid) != "shared":
@@ -75,13 +76,13 @@ def _is_harmless(gpu: Card) -> bool:
     return memory.free >= 2 * GIB and (alone or memory.free >= memory.used)
 
 
-def _file(gpu: Card) -> Path:
+def _file(gpu: GPU) -> Path:
     key = gpu.name, gpu.total, monitor().version(), [os.environ.get(name) for name in _SETTINGS]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(home, "gpuprobe", f"context-{hashlib.sha256(ascii(key).encode()).hexdigest()[:16]}")
 
 
-def remembered(gpu: Card) -> int | None:
+def remembered(gpu: GPU) -> int | None:
     """The size of a bare context on such a GPU, if it has been learnt."""
     if simulated():
         from gpuprobe.driver.simulator import CONTEXT
@@ -93,7 +94,7 @@ def remembered(gpu: Card) -> int | None:
     return None
 
 
-def learn(gpu: Card, on_wait: Callable[[], None]) -> int | None:
+def learn(gpu: GPU, on_wait: Callable[[], None]) -> int | None:
     """`remembered`, or else found out now if that is harmless. It calls `on_wait` before it takes time.
 
     When every kernel of a program is loaded with its context, a bare context says nothing about that one.
@@ -108,7 +109,7 @@ def learn(gpu: Card, on_wait: Callable[[], None]) -> int | None:
     return None
 
 
-def _probe_in_turn(gpu: Card) -> int | None:
+def _probe_in_turn(gpu: GPU) -> int | None:
     """Of workers that start together, one tries and the others read its answer."""
     import fcntl  # absent on Windows, where this package must still import
 

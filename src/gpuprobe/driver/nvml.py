@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from gpuprobe.driver.base import TICK, Card, ComputeMode, Memory, Row
+from gpuprobe.driver.base import GPU, TICK, ComputeMode, Memory, Row
 from gpuprobe.errors import DriverError
 
 _NOT_OFFERED = {
@@ -86,7 +86,7 @@ class NvmlMonitor:
             pynvml.nvmlInit()
         except pynvml.NVMLError as error:
             raise _failure(error) from None
-        self._cards: list[Card] = []
+        self._cards: list[GPU] = []
         self._handles: dict[str, object] = {}
         self._totals: dict[str, int] = {}
         self._load_stamps: dict[str, int] = {}
@@ -94,27 +94,27 @@ class NvmlMonitor:
     def version(self) -> str:
         return str(_optional(pynvml.nvmlSystemGetDriverVersion))
 
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[GPU]:
         if not self._cards:
             count = _optional(pynvml.nvmlDeviceGetCount) or 0
             self._cards = [card for index in range(count) for card in self._cards_at(index)]
         return self._cards
 
-    def _cards_at(self, index: int) -> list[Card]:
+    def _cards_at(self, index: int) -> list[GPU]:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             mig = _extra(pynvml.nvmlDeviceGetMigMode, handle)
             if not mig or mig[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
                 return [self._card(index, handle)]
             return self._slices(index, handle) or [
-                Card(index, "", _name(handle), None, error="MIG is on, but the card has no slices")
+                GPU(index, "", _name(handle), None, error="MIG is on, but the card has no slices")
             ]
         except pynvml.NVMLError as error:
-            return [Card(index, "", "NVIDIA GPU", None, error=str(_failure(error)))]
+            return [GPU(index, "", "NVIDIA GPU", None, error=str(_failure(error)))]
         except DriverError as error:
-            return [Card(index, "", "NVIDIA GPU", None, error=str(error))]
+            return [GPU(index, "", "NVIDIA GPU", None, error=str(error))]
 
-    def _slices(self, index: int, parent: object) -> list[Card]:
+    def _slices(self, index: int, parent: object) -> list[GPU]:
         slices = []
         for number in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(parent)):
             with suppress(pynvml.NVMLError_NotFound):
@@ -127,12 +127,12 @@ class NvmlMonitor:
 
     def _card(
         self, index: int, handle: object, parent: str | None = None, instance: str | None = None
-    ) -> Card:
+    ) -> GPU:
         uuid = pynvml.nvmlDeviceGetUUID(handle)
         self._handles[uuid] = handle
         if info := _optional(pynvml.nvmlDeviceGetMemoryInfo, handle):
             self._totals[uuid] = info.total
-        return Card(index, uuid, _name(handle), self._totals.get(uuid), parent=parent, instance=instance)
+        return GPU(index, uuid, _name(handle), self._totals.get(uuid), parent=parent, instance=instance)
 
     def memory(self, uuid: str) -> Memory | None:
         if uuid not in self._totals:

@@ -4,7 +4,7 @@ import os
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from gpuprobe.driver.base import Card
+from gpuprobe.driver.base import GPU
 from gpuprobe.driver.current import cuda, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
 from gpuprobe.driver.visibility import needs_cuda_order, resolve
@@ -40,11 +40,11 @@ def _ask_cuda(environ: Mapping[str, str]) -> list[str]:
     return _orders[key]
 
 
-def _with_uuids(uuids: Sequence[str], cards: Sequence[Card]) -> list[Card]:
+def _with_uuids(uuids: Sequence[str], cards: Sequence[GPU]) -> list[GPU]:
     return [card for uuid in uuids for card in cards if card.uuid == uuid]
 
 
-def visible(cards: Sequence[Card], environ: Mapping[str, str] | None = None) -> list[Card]:
+def visible(cards: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
     """The cards by CUDA ordinal, for this process or for a new one with `environ`. Never starts CUDA."""
     if environ is None:
         if cuda().started():  # CUDA read the environment once, and later changes mean nothing
@@ -55,7 +55,7 @@ def visible(cards: Sequence[Card], environ: Mapping[str, str] | None = None) -> 
     return resolve(environ.get("CUDA_VISIBLE_DEVICES"), cards, order)
 
 
-def allowed(cards: Sequence[Card], environ: Mapping[str, str] | None = None) -> list[Card]:
+def allowed(cards: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
     """The visible cards; with no CUDA_VISIBLE_DEVICES, every working card and slice in `nvidia-smi` order."""
     if "CUDA_VISIBLE_DEVICES" in (os.environ if environ is None else environ):
         return visible(cards, environ)

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from uuid import UUID
 
-from gpuprobe.driver.base import TICK, Card, ComputeMode, Memory, Row, whole_pages
+from gpuprobe.driver.base import GPU, TICK, ComputeMode, Memory, Row, whole_pages
 from gpuprobe.driver.simulated_state import Context, State
 from gpuprobe.driver.visibility import resolve
 from gpuprobe.errors import InvalidValue, OutOfMemory
@@ -23,7 +23,7 @@ _MAX_CARDS = 64
 
 
 def parse_cards(text: str) -> list[int]:
-    """Card sizes, from `2x24GiB` or `24GiB,80GiB`."""
+    """GPU sizes, from `2x24GiB` or `24GiB,80GiB`."""
     sizes: list[int] = []
     try:
         for part in text.strip("\"' ").split(","):
@@ -46,7 +46,7 @@ class SimulatedMonitor:
 
         self.state = State(f"/dev/shm/gpuprobe-simulated-{digest('state').hex()}")
         self._cards = [
-            Card(index, f"GPU-{UUID(bytes=digest(index))}", f"Simulated GPU {size / GIB:g}GiB", size)
+            GPU(index, f"GPU-{UUID(bytes=digest(index))}", f"Simulated GPU {size / GIB:g}GiB", size)
             for index, size in enumerate(sizes)
         ]
         self._sizes = sizes
@@ -55,7 +55,7 @@ class SimulatedMonitor:
     def version(self) -> str:
         return "simulated"
 
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[GPU]:
         return self._cards
 
     def memory(self, uuid: str) -> Memory:
@@ -86,7 +86,7 @@ class SimulatedMonitor:
 
 
 class SimulatedCuda:
-    def __init__(self, monitor: SimulatedMonitor, visible: list[Card] | None = None) -> None:
+    def __init__(self, monitor: SimulatedMonitor, visible: list[GPU] | None = None) -> None:
         """Unless the `visible` cards are given, CUDA_VISIBLE_DEVICES says which they are at first use."""
         self._monitor, self._state, self._visible = monitor, monitor.state, visible
         self._contexts: dict[int, Context] = {}
@@ -94,7 +94,7 @@ class SimulatedCuda:
         self._blocks: dict[int, int] = {}
         self._pointers = itertools.count(1)
 
-    def _cards(self) -> list[Card]:
+    def _cards(self) -> list[GPU]:
         if self._visible is None:
             self._visible = resolve(os.environ.get("CUDA_VISIBLE_DEVICES"), self._monitor.cards())
         return self._visible

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from gpuprobe.driver.base import UNEXPLAINED_SLACK, Card, ComputeMode, Memory, Monitor, Row
+from gpuprobe.driver.base import GPU, UNEXPLAINED_SLACK, ComputeMode, Memory, Monitor, Row
 from gpuprobe.driver.current import monitor, simulated
 from gpuprobe.driver.ordinals import allowed
 from gpuprobe.errors import DriverError
@@ -33,7 +33,7 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Device(Card):
+class Device(GPU):
     """A card and its readings. Bytes, percent and watts; what the driver does not say is None."""
 
     used: int | None = None
@@ -83,7 +83,7 @@ def steady_reading(
     return memory, rows
 
 
-def _read(source: Monitor, card: Card) -> Device:
+def _read(source: Monitor, card: GPU) -> Device:
     device = Device(**vars(card), simulated=simulated())
     if card.error:
         return device
@@ -134,7 +134,7 @@ def _within(timeout: float, call: Callable[[], T], progress: Sized = ()) -> T:
     return results[0]
 
 
-def cards(timeout: float | None = None) -> list[Card]:
+def cards(timeout: float | None = None) -> list[GPU]:
     """Every card of the machine, without readings. Raises DriverError if there is no working driver."""
     return _within(timeout or _TIMEOUT, lambda: monitor().cards())
 

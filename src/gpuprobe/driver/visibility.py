@@ -3,25 +3,25 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from gpuprobe.driver.base import Card
+from gpuprobe.driver.base import GPU
 
 _UUID_PREFIXES = ("GPU-", "MIG-")
 
 
-def numbered(cards: Sequence[Card]) -> list[Card]:
+def numbered(cards: Sequence[GPU]) -> list[GPU]:
     """What integers can name, in bus order. CUDA skips a lost card; a MIG card is its first slice."""
-    first: dict[int, Card] = {}
+    first: dict[int, GPU] = {}
     for card in cards:
         if not card.error:
             first.setdefault(card.index, card)
     return list(first.values())
 
 
-def _by_uuid(entry: str, cards: Sequence[Card]) -> Card | None:
+def _by_uuid(entry: str, cards: Sequence[GPU]) -> GPU | None:
     if not entry.startswith(_UUID_PREFIXES):
         return None
     wanted = entry.lower()
-    found: dict[str, Card] = {}
+    found: dict[str, GPU] = {}
     for card in reversed(cards):  # reversed, so that a MIG card's UUID ends up naming its first slice
         names = [card.uuid, card.parent, f"MIG-{card.parent}/{card.instance}"] if card.parent else [card.uuid]
         found |= {name: card for name in names if name and name.lower().startswith(wanted)}
@@ -29,7 +29,7 @@ def _by_uuid(entry: str, cards: Sequence[Card]) -> Card | None:
     return matches.pop() if len(matches) == 1 else None
 
 
-def resolve(value: str | None, cards: Sequence[Card], order: Sequence[Card] | None = None) -> list[Card]:
+def resolve(value: str | None, cards: Sequence[GPU], order: Sequence[GPU] | None = None) -> list[GPU]:
     """What CUDA sees, by ordinal. `order` is what integers count through; bus order by default.
 
     The first entry decides between integers and UUIDs, a bad entry ends the list, and a repeat empties it.
@@ -37,7 +37,7 @@ def resolve(value: str | None, cards: Sequence[Card], order: Sequence[Card] | No
     order = numbered(cards) if order is None else order
     if value is None:
         return list(order)
-    seen: list[Card] = []
+    seen: list[GPU] = []
     for entry in value.split(","):
         if value.startswith(_UUID_PREFIXES):
             card = _by_uuid(entry, cards)
@@ -52,7 +52,7 @@ def resolve(value: str | None, cards: Sequence[Card], order: Sequence[Card] | No
     return seen
 
 
-def in_bus_order(cards: Sequence[Card], environ: Mapping[str, str]) -> bool:
+def in_bus_order(cards: Sequence[GPU], environ: Mapping[str, str]) -> bool:
     """Whether CUDA is sure to count the cards in bus order. By default it puts the fastest first."""
     if "CUDA_MPS_PIPE_DIRECTORY" in environ:
         return False
@@ -60,7 +60,7 @@ def in_bus_order(cards: Sequence[Card], environ: Mapping[str, str]) -> bool:
     return alike or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
 
 
-def needs_cuda_order(cards: Sequence[Card], environ: Mapping[str, str]) -> bool:
+def needs_cuda_order(cards: Sequence[GPU], environ: Mapping[str, str]) -> bool:
     """Whether only CUDA itself can say which card has which ordinal."""
     value = environ.get("CUDA_VISIBLE_DEVICES")
     by_number = value is None or (bool(resolve(value, cards)) and not value.startswith(_UUID_PREFIXES))

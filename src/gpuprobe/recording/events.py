@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuprobe.driver import Card
-from gpuprobe.recording.family import Role
+from gpuprobe.driver import GPU
 from gpuprobe.recording.format import Record
+from gpuprobe.sampler.process_roles import Role
 
 
 @dataclass(eq=False)
@@ -18,7 +18,7 @@ class Source:
     label: str | None = None
     nested: bool = False
     """A child that added its stages to its parent's recording."""
-    cards: Sequence[Card] = ()
+    cards: Sequence[GPU] = ()
     bare_contexts: Mapping[str, int] = field(default_factory=dict)
     matched: int | None = None
     """The PID under which the driver lists it, where that is not `pid`."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gpuprobe.driver import Card
+from gpuprobe.accounting.figures import Usage, combine
+from gpuprobe.accounting.levels import Context
+from gpuprobe.accounting.spans import Tally, Timed
+from gpuprobe.driver import GPU
 from gpuprobe.recording.events import Event, Held, Source, events
-from gpuprobe.recording.figures import Usage, combine
 from gpuprobe.recording.format import Lines, Record
-from gpuprobe.recording.levels import Context
-from gpuprobe.recording.tail import Tail
-from gpuprobe.recording.tally import Tally, Timed
+from gpuprobe.recording.recovery import Tail
 from gpuprobe.recording.timeline import Band, timeline
 
 _WHOLE = 0
@@ -85,7 +85,7 @@ class Recording:
         elif kind == "note":
             self.notes.setdefault((record["kind"], record["name"]), {}).update(record["values"])
         elif kind == "cards":
-            self._sources[record["by"]].cards = [Card(**card) for card in record["cards"]]
+            self._sources[record["by"]].cards = [GPU(**card) for card in record["cards"]]
             self._sources[record["by"]].bare_contexts = record.get("bare_contexts", {})
         elif kind == "end":
             self._sources[record["by"]].ended = record["t"] - self._origin
@@ -99,7 +99,7 @@ class Recording:
         return list(self._sources.values())
 
     @property
-    def cards(self) -> dict[str, Card]:
+    def cards(self) -> dict[str, GPU]:
         """Every card of the machine, by UUID. `usage.devices` has those that were followed."""
         return {card.uuid: card for source in self.sources for card in source.cards}
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gpuprobe.recording import Usage, wording
+from gpuprobe._text import counted, printable
+from gpuprobe.accounting import Usage, wording
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import KINDS, Row
-from gpuprobe.text import printable
 from gpuprobe.units import UNKNOWN, format_duration
 
 TOP = 20
@@ -88,7 +88,7 @@ def leading(rows: Sequence[Row], top: int) -> tuple[list[Row], list[str]]:
         shown += kept
         if len(kept) < len(every):
             omissions.append(
-                f"{wording.counted(len(every) - len(kept), f'more {kind}')} added no more than those shown"
+                f"{counted(len(every) - len(kept), f'more {kind}')} added no more than those shown"
             )
     return shown, omissions
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuprobe.recording import wording
+from gpuprobe._text import printable
+from gpuprobe.accounting import wording
 from gpuprobe.reports import cells
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Key, Row
-from gpuprobe.text import printable
 from gpuprobe.units import MIB, UNKNOWN
 
 Verdict = Literal["grew", "shrank", "new", "gone", "unknown", "same"]

@@ -6,13 +6,13 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from gpuprobe.recording import Figures
+from gpuprobe._text import printable
+from gpuprobe.accounting import Figures
 from gpuprobe.reports.comparison import Change
 from gpuprobe.reports.fields import figures_json
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Row
 from gpuprobe.reports.series import points
-from gpuprobe.text import printable
 
 FORMAT = 1
 _FIGURES = tuple(figures_json(Figures(0.0)))

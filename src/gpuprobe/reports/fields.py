@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuprobe.recording import Figures
+from gpuprobe.accounting import Figures
 
 
 def figures_json(figures: Figures) -> dict[str, Any]:

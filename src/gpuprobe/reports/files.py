@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpuprobe.errors import GPUProbeError, RecordingError
+from gpuprobe.measuring.recorder import StrPath
 from gpuprobe.recording.format import Lines
-from gpuprobe.recording.recorder import StrPath
 
 
 @contextmanager

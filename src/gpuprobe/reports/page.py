@@ -7,8 +7,9 @@ from datetime import datetime
 from importlib.resources import files
 from typing import Any
 
-from gpuprobe.recording import Source, wording
-from gpuprobe.recording.recorder import StrPath
+from gpuprobe._text import counted, printable
+from gpuprobe.measuring.recorder import StrPath
+from gpuprobe.recording import Source
 from gpuprobe.reports import cells
 from gpuprobe.reports.comparison import compare
 from gpuprobe.reports.curves import Curves, curves, of_interest, resolution
@@ -17,7 +18,6 @@ from gpuprobe.reports.files import write_atomically
 from gpuprobe.reports.readings import Owner
 from gpuprobe.reports.report import Recordings, Report
 from gpuprobe.reports.rows import Row
-from gpuprobe.text import printable
 from gpuprobe.units import MIB, format_duration
 
 _NAMED = {"ours": 8, "hold": 1, "neighbour": 3, "unattributed": 1}
@@ -136,9 +136,7 @@ def _tiles(report: Report) -> list[tuple[str, str, str]]:
         "load": "mean, on the busiest card" if several else "mean",
         "energy": "the most of any card" if several else "for the whole card",
     }
-    tiles = [
-        ("time", format_duration(report.duration), ", ".join(wording.counted(*n) for n in counts if n[0]))
-    ]
+    tiles = [("time", format_duration(report.duration), ", ".join(counted(*n) for n in counts if n[0]))]
     for heading, remark in remarks.items():
         column = by_heading[heading]
         remark = cells.PARTIAL if cells.is_partial(usage) else remark

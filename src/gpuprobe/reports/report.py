@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gpuprobe.driver import Card
+from gpuprobe.accounting import Usage, combine
+from gpuprobe.driver import GPU
 from gpuprobe.errors import InvalidValue
-from gpuprobe.recording import RecordedSpan, Recording, Source, Usage, combine
+from gpuprobe.recording import RecordedSpan, Recording, Source
 from gpuprobe.reports.rows import Row, Table, tabulate
 
 Recordings = Recording | Iterable[Recording]
@@ -15,7 +16,7 @@ Recordings = Recording | Iterable[Recording]
 
 @dataclass(frozen=True)
 class ShownCard:
-    card: Card
+    card: GPU
     host: str
     label: str
     """Such as `GPU 0`, with the host if the report has several."""

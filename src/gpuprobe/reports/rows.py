@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gpuprobe.recording import RecordedSpan, Recording, Source, Usage, combine
+from gpuprobe.accounting import Usage, combine
+from gpuprobe.recording import RecordedSpan, Recording, Source
 
 KINDS = ("run", "stage", "test", "fixture")
 _MAX_REPEATS = 20_000

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from gpuprobe.recording import wording
+from gpuprobe._text import counted, printable
+from gpuprobe.accounting import wording
 from gpuprobe.reports import cells
 from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
 from gpuprobe.reports.readings import HOLDS, NOT_RECORDING
 from gpuprobe.reports.report import Recordings, Report
-from gpuprobe.text import printable
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 _BLOCKS, _ASCII = "▁▂▃▄▅▆▇█", ".:-=+*#@"
@@ -98,7 +98,7 @@ def _plot(report: Report, every_card: Sequence[Curves], width: int, blocks: str)
         legend, end = f"{_ZERO} zero  {_GAP} unknown", format_duration(report.duration)
         yield f"{'':{_LABEL}} 0{legend.center(width - 1 - len(end))}{end}"
     if unused := len(every_card) - len(cards):
-        yield f"{wording.counted(unused, 'other card')} not used"
+        yield f"{counted(unused, 'other card')} not used"
 
 
 def print_lines(lines: Iterable[str], file: TextIO) -> None:

@@ -7,11 +7,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any
 
+from gpuprobe._text import printable
 from gpuprobe.reports.fields import figures_json
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import key_of
 from gpuprobe.reports.series import points
-from gpuprobe.text import printable
 from gpuprobe.units import MIB
 
 _Event = dict[str, Any]

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpuprobe import driver
+from gpuprobe._process import exists
+from gpuprobe._text import plural
 from gpuprobe.driver import Device
 from gpuprobe.errors import NoFreeGPU
-from gpuprobe.processes import exists
-from gpuprobe.recording import wording
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.filters import Filters
@@ -52,7 +52,7 @@ class Request:
         want = self.want
         kind = ("idle " if want.whole else "") + ("simulated " if driver.simulated() else "")
         room = f" with {format_size(want.size)} free" if want.size else ""
-        return f"{want.count} {kind}{wording.plural(want.count, 'GPU')}{room}{self.remark}"
+        return f"{want.count} {kind}{plural(want.count, 'GPU')}{room}{self.remark}"
 
     def decide(self, entries: Mapping[str, Entry]) -> Decision:
         return decide(self.want, self.filters, survey(self.read(), entries.values()), entries.values())

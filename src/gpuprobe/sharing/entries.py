@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpuprobe.text import printable
+from gpuprobe._text import printable
 from gpuprobe.units import format_size
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from gpuprobe.driver import Card
+from gpuprobe.driver import GPU
 from gpuprobe.errors import InvalidValue
 from gpuprobe.sharing.entries import Entry
 from gpuprobe.sharing.views import View
@@ -99,7 +99,7 @@ def parse_order(order: str) -> str:
     return tidy
 
 
-def find_cards(names: CardNames, cards: Sequence[Card]) -> list[list[Card]]:
+def find_cards(names: CardNames, cards: Sequence[GPU]) -> list[list[GPU]]:
     """The cards for each `nvidia-smi` index or UUID (or its start). A MIG card stands for all its slices."""
     items = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     found = []

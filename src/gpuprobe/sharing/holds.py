@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 
 from gpuprobe import driver
+from gpuprobe.allocators import cache_left, fill_caches, release_caches
 from gpuprobe.driver import PAGE, Device
 from gpuprobe.errors import DriverError, InvalidValue, NoFreeGPU, OutOfMemory
-from gpuprobe.pools import cache_left, fill_caches, release_caches
-from gpuprobe.recording import holding
+from gpuprobe.measuring import holding
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.admission import OnWait, Request, admit, as_lease
 from gpuprobe.sharing.filters import Filters, parse_number

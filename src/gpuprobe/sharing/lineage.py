@@ -7,7 +7,7 @@ pass for it.
 import functools
 import os
 
-from gpuprobe import processes
+from gpuprobe import _process
 
 OWNERS = "GPUPROBE_LEASE_OWNERS"
 """Names the keys of adoptive ancestors, so that a job stays inside its lease if its launcher is killed."""
@@ -28,14 +28,14 @@ def _key(pid: int, stat: list[bytes]) -> str:
 
 
 def key_of(pid: int) -> str:
-    return _key(pid, processes.stat(pid))
+    return _key(pid, _process.stat(pid))
 
 
 def lineage_of(pid: int, known: dict[int, Lineage]) -> Lineage:
     """The keys of a process and its ancestors, or none if we cannot see it. `known` saves repeated reads."""
     if pid not in known:
         known[pid] = ()
-        if stat := processes.stat(pid):
+        if stat := _process.stat(pid):
             known[pid] = (_key(pid, stat), *lineage_of(int(stat[1]), known))
     return known[pid]
 
@@ -58,5 +58,5 @@ def own_lineage() -> Lineage:
 
 
 def is_stopped(pid: int, key: str) -> bool:
-    stat = processes.stat(pid)
+    stat = _process.stat(pid)
     return bool(stat) and stat[0] in (b"T", b"t") and _key(pid, stat) == key

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gpuprobe import driver
-from gpuprobe.driver import Card, Device
+from gpuprobe.driver import GPU, Device
 from gpuprobe.errors import GPUProbeError, InvalidValue
 from gpuprobe.sharing import ledger
 from gpuprobe.sharing.admission import OnWait, Request, Unsatisfiable, admit
@@ -104,7 +104,7 @@ class Query:
         return Lease(devices, ticket, values_for([device.uuid for device in devices], driver.cards()))
 
 
-def usable(cards: Sequence[Card]) -> list[Card]:
+def usable(cards: Sequence[GPU]) -> list[GPU]:
     """Those of the machine's `cards` that this process may use. If there are none, Unsatisfiable says why."""
     if allowed := driver.allowed(cards):
         return allowed

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gpuprobe import driver
-from gpuprobe.driver import Card
+from gpuprobe.driver import GPU
 from gpuprobe.errors import InvalidValue
 
 VISIBLE, ORDER = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
@@ -14,7 +14,7 @@ _layers: list[Mapping[str, str]] = []
 _original: dict[str, str | None] = {}
 
 
-def values_for(uuids: Sequence[str], cards: Sequence[Card]) -> dict[str, str]:
+def values_for(uuids: Sequence[str], cards: Sequence[GPU]) -> dict[str, str]:
     """Integers, since many tools crash on UUIDs, unless CUDA might count the machine's `cards` otherwise."""
     indices = {card.uuid: str(card.index) for card in cards}
     if strange := [uuid for uuid in uuids if uuid not in indices]:

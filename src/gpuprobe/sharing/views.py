@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from gpuprobe._text import printable
 from gpuprobe.driver import Device
 from gpuprobe.sharing.entries import Entry
-from gpuprobe.text import printable
 from gpuprobe.units import format_size
 
 SOMEONE = "?"

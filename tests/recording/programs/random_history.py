@@ -5,7 +5,7 @@ import random
 import torch
 
 import gpuprobe
-from gpuprobe.recording import Span, edge, inner_edge
+from gpuprobe.measuring import Span, edge, inner_edge
 from gpuprobe.testing import allocate
 from program_tools import GIB, MIB
 from torch_tools import tensor

@@ -1,0 +1,72 @@
+"""How figures read to a person, so that every table and line says the same. Pure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from gpuprobe.accounting.figures import Figures
+from gpuprobe.units import UNKNOWN, format_duration, format_size
+
+ATTRIBUTIONS: Mapping[str | None, str] = {
+    "matched": "the driver lists the host's PIDs, and ours was worked out",
+    "device": "the whole card's change, since the driver does not say whose memory is whose",
+    "allocator": "the frameworks' counters alone, since the driver's figures could not be used",
+}
+"""What each attribution means, but for `pid`, which needs no remark."""
+SAMPLED = "sampled or bounded, so a brief peak may be missed"
+LOWER_BOUND = ">= marks a lower bound: a library reused memory that it had before, and does not tell how much"
+SHARED = "an estimate, since others were on the card"
+NEW_CONTEXT = "memory made along with a new CUDA context may pass for it, and is then left out"
+
+
+def format_percent(percent: float | None) -> str:
+    return UNKNOWN if percent is None else f"{percent:.0f}%"
+
+
+def format_energy(joules: float | None) -> str:
+    if joules is None:
+        return UNKNOWN
+    if joules >= 3.6e5:
+        return f"{joules / 3.6e6:.2f} kWh"
+    return f"{joules / 1000:.1f} kJ" if joules >= 999.5 else f"{joules:.{0 if joules >= 9.95 else 1}f} J"
+
+
+_FORMATS: Mapping[str, Callable[[float | None], str]] = {
+    "duration": format_duration,
+    "load": format_percent,
+    "energy": format_energy,
+}
+
+
+def format_value(figure: str, value: float | None) -> str:
+    """`value` in the unit of `figure`, which names an attribute of `Figures`."""
+    return _FORMATS.get(figure, format_size)(value)
+
+
+def is_estimate(figures: Figures, figure: str) -> bool:
+    """A zero can be an estimate too. An unknown figure is not one."""
+    rough = figures.shared if figure == "load" else figure in ("peak", "added") and not figures.exact
+    return bool(rough) and getattr(figures, figure) is not None
+
+
+def format_figure(figures: Figures, figure: str) -> str:
+    """One figure with its unit, after `>=` if it is a lower bound, or `~` if it is another estimate."""
+    sign = ">=" if figures.lower_bound and figure != "load" else "~"
+    return sign * is_estimate(figures, figure) + format_value(figure, getattr(figures, figure))
+
+
+def attribution_note(figures: Figures) -> str | None:
+    """The attribution's label and meaning, unless it is `pid` or unknown."""
+    meaning = ATTRIBUTIONS.get(figures.attribution)
+    return meaning and f"attribution {figures.attribution}: {meaning}"
+
+
+def aligned(rows: Sequence[Sequence[str]], *, name_first: bool = False) -> Iterator[str]:
+    """A table's lines: figures to the right, and a name to the left.
+
+    Users' names belong last, where no length or alphabet upsets the columns.
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        if name_first:
+            yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        else:
+            yield "  ".join([*map(str.rjust, row[:-1], widths), row[-1]])
