@@ -14,13 +14,13 @@ import pytest
 
 import gpuprobe
 from gpuprobe.measuring import LiveUsage, RecordingFile
-from pytest_gpuprobe import settings as options
-from pytest_gpuprobe.attempts import Attempts, Check
-from pytest_gpuprobe.measuring import Measuring
+from pytest_gpuprobe import options
+from pytest_gpuprobe.checks.runner import Attempts, Check
+from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.out_of_memory import OutOfMemorySection
-from pytest_gpuprobe.settings import Settings
+from pytest_gpuprobe.tracking import Tracker
 
-_MEASURING = pytest.StashKey[Measuring]()
+_MEASURING = pytest.StashKey[Tracker]()
 _RECORDING = pytest.StashKey[RecordingFile]()
 _STARTED = pytest.StashKey[bool]()
 _CONTROLLER = "GPUPROBE_PYTEST_CONTROLLER"
@@ -60,7 +60,7 @@ def before_conftests(config: pytest.Config) -> None:
         selection = select(config, settings, {_CONTROLLER: str(os.getpid())})
     config.pluginmanager.register(selection, "gpuprobe-selection")
     if settings.schedule:
-        from pytest_gpuprobe.scheduling import Scheduling
+        from pytest_gpuprobe.scheduling.controller import Scheduling
 
         config.pluginmanager.register(Scheduling(config, selection.spread), "gpuprobe-scheduling")
 
@@ -72,7 +72,7 @@ def configure(config: pytest.Config) -> None:
         return
     with _usage_errors():
         if settings.baseline:
-            from pytest_gpuprobe.baseline import BaselineFile, BaselineWriter
+            from pytest_gpuprobe.checks.baseline import BaselineFile, BaselineWriter
 
             baseline = BaselineFile(settings.baseline)
             baseline.check(for_update=settings.baseline_update)
@@ -90,16 +90,16 @@ def configure(config: pytest.Config) -> None:
 
 def _checks(config: pytest.Config, settings: Settings, limited: bool) -> Iterator[Check]:
     if limited:
-        from pytest_gpuprobe.limits import LimitCheck
+        from pytest_gpuprobe.checks.limits import LimitCheck
 
         config.pluginmanager.register(limits := LimitCheck(settings.limit), "gpuprobe-limits")
         yield limits
     if settings.baseline:
-        from pytest_gpuprobe.baseline import BaselineCheck, BaselineFile
+        from pytest_gpuprobe.checks.baseline import BaselineCheck, BaselineFile
 
         yield BaselineCheck(BaselineFile(settings.baseline).read(), settings)
     if settings.leaks:
-        from pytest_gpuprobe.leaks import LeakCheck
+        from pytest_gpuprobe.checks.leaks import LeakCheck
 
         yield LeakCheck(fails=settings.leaks == "fail")
 
@@ -122,7 +122,7 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
     if settings.measures or used - {"gpu_hold"}:
         _quiet_warnings(config)
         phases = bool(limited or settings.baseline or settings.report_json or settings.report_recording)
-        measuring = Measuring(
+        measuring = Tracker(
             _recording_file(config, worker), worker.get("workerid"), phases=phases, leaks=bool(settings.leaks)
         )
         config.stash[_MEASURING] = measuring
@@ -134,8 +134,8 @@ def before_tests(session: pytest.Session, used: set[str]) -> None:
 
             register(JUnitProperties(measuring), "gpuprobe-junit")
     if scheduled or claims:
-        from pytest_gpuprobe.history import History
-        from pytest_gpuprobe.turns import Turns
+        from pytest_gpuprobe.scheduling.claims import Turns
+        from pytest_gpuprobe.scheduling.history import History
 
         history = History(**worker["gpuprobe_history"]) if scheduled else None
         turns = Turns(controller, settings.needs_wait, history, measuring, always=claims)

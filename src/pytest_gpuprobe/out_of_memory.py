@@ -11,9 +11,9 @@ import pytest
 import gpuprobe
 from gpuprobe import Device, Figures, format_size, printable
 from gpuprobe._process import ancestry
-from pytest_gpuprobe.cards import DRIVER_WAIT
-from pytest_gpuprobe.findings import where
-from pytest_gpuprobe.measuring import Attempt, Measuring
+from pytest_gpuprobe.checks.findings import where
+from pytest_gpuprobe.gpus import DRIVER_WAIT
+from pytest_gpuprobe.tracking import Attempt, Tracker
 
 _WORDS = re.compile(
     "|".join(
@@ -65,7 +65,7 @@ def _listed(sizes: Iterable[tuple[str, int | None]]) -> str:
 
 
 class OutOfMemorySection:
-    def __init__(self, measuring: Measuring, controller: int | None) -> None:
+    def __init__(self, measuring: Tracker, controller: int | None) -> None:
         self._measuring, self._controller = measuring, controller
 
     def add(self, attempt: Attempt, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:

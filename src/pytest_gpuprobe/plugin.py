@@ -110,7 +110,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         if hasattr(report, "gpu_findings")
     ]
     if reports:
-        from pytest_gpuprobe import findings
+        from pytest_gpuprobe.checks import findings
 
         findings.summarize(terminalreporter, reports)
 
@@ -128,8 +128,8 @@ def gpu_usage(request: pytest.FixtureRequest) -> Iterator[Usage]:
 def gpu_hold() -> Iterator[Callable[..., Hold]]:
     """`gpuprobe.hold`, released at teardown: `gpu_hold("8GiB")`, `gpu_hold(leave="1GiB")`."""
     import gpuprobe
-    from pytest_gpuprobe import cards
+    from pytest_gpuprobe import gpus
 
-    cards.skip_without(1)
+    gpus.skip_without(1)
     with ExitStack() as holds:
         yield lambda *args, **kwargs: holds.enter_context(gpuprobe.hold(*args, **kwargs))

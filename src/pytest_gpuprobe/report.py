@@ -8,9 +8,9 @@ import pytest
 
 from gpuprobe import GPUProbeError, Usage, printable, reports
 from pytest_gpuprobe import table
-from pytest_gpuprobe.measuring import Measuring
+from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.rows import Rows
-from pytest_gpuprobe.settings import Settings
+from pytest_gpuprobe.tracking import Tracker
 
 FORMAT = 1
 
@@ -84,7 +84,7 @@ class Report:
 
 
 class JUnitProperties:
-    def __init__(self, measuring: Measuring) -> None:
+    def __init__(self, measuring: Tracker) -> None:
         self._measuring = measuring
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -10,10 +10,10 @@ import pytest
 
 from gpuprobe import RecordingError
 from gpuprobe.measuring import RecordingFile
-from pytest_gpuprobe.history import History
 from pytest_gpuprobe.keys import report_key
 from pytest_gpuprobe.report import Report
 from pytest_gpuprobe.rows import Rows, make_rows
+from pytest_gpuprobe.scheduling.history import History
 
 _NEVER_FITS = 2**60
 

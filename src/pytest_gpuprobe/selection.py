@@ -11,7 +11,7 @@ import pytest
 
 import gpuprobe
 from gpuprobe import driver, printable, sharing
-from pytest_gpuprobe.settings import Settings
+from pytest_gpuprobe.options import Settings
 
 _REMIND_EVERY = 30
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pytest_gpuprobe.planning import plan
+from pytest_gpuprobe.scheduling.planning import plan
 
 RETRIED = "ran again alone"
 CROWDED = """

@@ -10,9 +10,9 @@ import pytest
 
 import gpuprobe
 from gpuprobe import driver
-from pytest_gpuprobe import cards, settings
-from pytest_gpuprobe.history import History
-from pytest_gpuprobe.planning import plan
+from pytest_gpuprobe import gpus, options
+from pytest_gpuprobe.scheduling.history import History
+from pytest_gpuprobe.scheduling.planning import plan
 
 _CONTEXTS_SHARE = 4
 """With no sizes known, `-n auto` gives contexts a quarter of the free memory."""
@@ -21,14 +21,14 @@ _CONTEXTS_SHARE = 4
 class Scheduling:
     def __init__(self, config: pytest.Config, spread: Sequence[str]) -> None:
         """`spread` has the cards that workers are spread over, if any were selected."""
-        self._config, self._settings, self._spread = config, settings.read(config), spread
+        self._config, self._settings, self._spread = config, options.read(config), spread
 
     @cached_property
     def _history(self) -> History:
         """The last run knows best; a baseline serves where there has been none, as in CI."""
         sizes: dict[str, int] = {}
-        if self._settings.baseline and (visible := cards.visible()):
-            from pytest_gpuprobe.baseline import BaselineFile
+        if self._settings.baseline and (visible := gpus.visible()):
+            from pytest_gpuprobe.checks.baseline import BaselineFile
 
             with suppress(gpuprobe.GPUProbeError):  # the baseline check reports it
                 sizes = BaselineFile(self._settings.baseline).read().get(visible[0].name, {})
@@ -36,9 +36,9 @@ class Scheduling:
 
     def _free_memory(self) -> list[int]:
         """Of each card that is some worker's first."""
-        uuids = self._spread or [card.uuid for card in cards.visible()[:1]]
+        uuids = self._spread or [card.uuid for card in gpus.visible()[:1]]
         with suppress(gpuprobe.DriverError):
-            devices = driver.devices(timeout=cards.DRIVER_WAIT) if uuids else []
+            devices = driver.devices(timeout=gpus.DRIVER_WAIT) if uuids else []
             return [device.free for device in devices if device.uuid in uuids and device.free is not None]
         return []
 
@@ -60,7 +60,7 @@ class Scheduling:
         """The other ways of distributing promise which tests stay together, so they are left alone."""
         if config.option.dist != "load" or not self._history.seconds:
             return None
-        from pytest_gpuprobe.lanes import LaneScheduling
+        from pytest_gpuprobe.scheduling.xdist import LaneScheduling
 
         return LaneScheduling(config, log, self._plan)
 

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from pytest_gpuprobe import findings, internals
-from pytest_gpuprobe.findings import Finding
-from pytest_gpuprobe.measuring import Attempt, Measuring
+from pytest_gpuprobe import internals
+from pytest_gpuprobe.checks import findings
+from pytest_gpuprobe.checks.findings import Finding
+from pytest_gpuprobe.tracking import Attempt, Tracker
 
 if TYPE_CHECKING:
-    from pytest_gpuprobe.turns import Turns
+    from pytest_gpuprobe.scheduling.claims import Turns
 
 _RETRIED = Finding("memory", "ran out of GPU memory beside other workers, and ran again alone", "note")
 _RAN_TWICE = Finding("memory", "ran a second time to confirm figures; -v names them", "aside")
@@ -78,7 +79,7 @@ def _unconfirmed(check: Check, finding: Finding | None, cause: str) -> Finding:
 
 
 class Attempts:
-    def __init__(self, measuring: Measuring, checks: Sequence[Check], turns: "Turns | None") -> None:
+    def __init__(self, measuring: Tracker, checks: Sequence[Check], turns: "Turns | None") -> None:
         """With `turns`, a test that runs out of memory beside other workers runs once more alone."""
         self._measuring, self._checks, self._turns = measuring, checks, turns
         self._item: pytest.Item | None = None

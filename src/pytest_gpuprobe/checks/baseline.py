@@ -10,12 +10,12 @@ import pytest
 
 from gpuprobe import GPUProbeError, driver, format_size, printable, reports
 from gpuprobe._text import counted
-from pytest_gpuprobe import cards
-from pytest_gpuprobe.findings import Finding, Kind
+from pytest_gpuprobe import gpus
+from pytest_gpuprobe.checks.findings import Finding, Kind
+from pytest_gpuprobe.checks.limits import depends_on_order, over
 from pytest_gpuprobe.keys import report_key
-from pytest_gpuprobe.limits import depends_on_order, over
-from pytest_gpuprobe.measuring import Attempt
-from pytest_gpuprobe.settings import Settings
+from pytest_gpuprobe.options import Settings
+from pytest_gpuprobe.tracking import Attempt
 
 FORMAT = 1
 Sizes = dict[str, dict[str, int]]
@@ -91,9 +91,9 @@ class BaselineFile:
 def _model(attempt: Attempt) -> str:
     """That of the card where the test added most; if it added nothing, of the first card."""
     devices = attempt.span.usage.devices
-    order = [card.uuid for card in cards.visible() if card.uuid in devices] if len(devices) > 1 else []
+    order = [card.uuid for card in gpus.visible() if card.uuid in devices] if len(devices) > 1 else []
     uuid = max([*order, *devices], key=lambda uuid: devices[uuid].added or 0)
-    return cards.model(uuid) or "unknown GPU"
+    return gpus.model(uuid) or "unknown GPU"
 
 
 class BaselineCheck:

@@ -15,10 +15,10 @@ import pytest
 import gpuprobe
 from gpuprobe import InvalidValue, NoFreeGPU, driver, parse_size, sharing
 from gpuprobe.allocators import cache_left, release_caches
-from pytest_gpuprobe import cards, internals
-from pytest_gpuprobe.history import History
+from pytest_gpuprobe import gpus, internals
 from pytest_gpuprobe.keys import fixture_key, test_key
-from pytest_gpuprobe.measuring import Measuring
+from pytest_gpuprobe.scheduling.history import History
+from pytest_gpuprobe.tracking import Tracker
 
 _PATIENCE = 3600.0
 """The longest wait for other workers. After it, the test runs regardless."""
@@ -56,7 +56,7 @@ class Turns:
         controller: int | None,
         needs_wait: float,
         history: History | None,
-        measuring: Measuring | None,
+        measuring: Tracker | None,
         *,
         always: bool,
     ) -> None:
@@ -106,8 +106,8 @@ class Turns:
     def _take_turn(self, item: pytest.Item) -> None:
         needs = marked_needs(item)
         if needs:
-            cards.skip_without(needs.count)
-        self._uuids = [card.uuid for card in cards.visible()[: needs.count if needs else 1]]
+            gpus.skip_without(needs.count)
+        self._uuids = [card.uuid for card in gpus.visible()[: needs.count if needs else 1]]
         holds = bool(self._controller) and "gpu_hold" in getattr(item, "fixturenames", ())
         if needs and (needs.memory or needs.exclusive):
             self._claim_needs(item, needs, holds)

@@ -3,8 +3,8 @@
 import pytest
 
 from gpuprobe import Figures, InvalidValue, Usage, format_size, parse_size
-from pytest_gpuprobe.findings import Finding, Kind, largest, where
-from pytest_gpuprobe.measuring import Attempt
+from pytest_gpuprobe.checks.findings import Finding, Kind, largest, where
+from pytest_gpuprobe.tracking import Attempt
 
 _FIRST_USE = 256 * 2**20
 """A library may keep this much from its first use on, in whichever test that falls."""

@@ -49,7 +49,7 @@ class Attempt:
         return combine((phase.revised() for phase in self.phases if phase.name != "teardown"), "then")
 
 
-class Measuring:
+class Tracker:
     def __init__(self, file: RecordingFile | None, worker: str | None, *, phases: bool, leaks: bool) -> None:
         self._collector = Collector(thorough=leaks)
         self.attempt: Attempt | None = None

@@ -9,10 +9,10 @@ import pytest
 import gpuprobe
 from gpuprobe import format_size
 from gpuprobe._process import ancestry
-from pytest_gpuprobe.cards import DRIVER_WAIT
-from pytest_gpuprobe.findings import Finding, Kind, largest, where
-from pytest_gpuprobe.limits import hidden_in_context
-from pytest_gpuprobe.measuring import Attempt, left_memory
+from pytest_gpuprobe.checks.findings import Finding, Kind, largest, where
+from pytest_gpuprobe.checks.limits import hidden_in_context
+from pytest_gpuprobe.gpus import DRIVER_WAIT
+from pytest_gpuprobe.tracking import Attempt, left_memory
 
 _CLOCK_SLACK = 0.02
 

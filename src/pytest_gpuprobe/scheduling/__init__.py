@@ -1,0 +1,1 @@
+"""Lets tests share GPUs: claims in each worker, and the order of tests in the xdist controller."""
