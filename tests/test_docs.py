@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuprobe.plugin import OPTIONS
+from pytest_gpuprobe.options import OPTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
@@ -50,4 +50,4 @@ def test_the_manual_has_every_pytest_option_and_no_other():
     named = {
         option for page in PAGES for option in re.findall(r"--gpu-[a-z-]*[a-z]", page.read_text("utf-8"))
     }
-    assert named == {"--" + name.replace("_", "-") for name, _, _ in OPTIONS}
+    assert named == {option.flag for option in OPTIONS}

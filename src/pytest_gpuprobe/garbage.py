@@ -1,4 +1,4 @@
-"""Collects garbage that holds GPU memory, so that no test is charged or credited for another's.
+"""Frees GPU memory that only garbage holds, so that no test is charged or credited for another's.
 
 With torch loaded, a full collection takes a tenth of a second. So it is made only where it can matter.
 """
@@ -7,41 +7,57 @@ import gc
 import time
 from collections.abc import Callable
 
+from gpuprobe.measuring import Span
 from gpuprobe.units import MIB
 
 _LARGE = 16 * MIB
+"""A leftover of this size always gets a full collection."""
 _TIME_SHARE = 0.05
+_YOUNG, _ALL = 1, 2
+"""Arguments of `gc.collect`."""
+_LINGER_STEPS, _LINGER_STEP = 5, 0.05
 
 
-class Collector:
+class GarbageCollector:
     """Collects young garbage at once, and old garbage if there is reason to look for it."""
 
     def __init__(self, *, thorough: bool) -> None:
         """Unless `thorough`, full collections for small amounts take at most a twentieth of the time."""
         self._thorough = thorough
-        self._own_collections = self._collections_at_start = 0
+        self._own_collections = 0
+        self._collections_at_start = 0
         self._next_full = 0.0
 
-    def _promoting_collections(self) -> int:
-        """How many collections, other than ours, have moved objects to the oldest generation."""
-        return sum(generation["collections"] for generation in gc.get_stats()[1:]) - self._own_collections
-
     def start_test(self) -> None:
+        """Note that a test begins, so that its objects are young."""
         self._collections_at_start = self._promoting_collections()
+
+    def after_test(self, left: Callable[[], int]) -> None:
+        """Collect what a test has left. `left` gives that in bytes, on a new reading each time."""
+        may_be_old = self._promoting_collections() != self._collections_at_start
+        self._collect(_YOUNG)
+        affordable = self._thorough or time.monotonic() >= self._next_full
+        worth_a_full_collection = 1 if may_be_old and affordable else _LARGE
+        if left() >= worth_a_full_collection:
+            self.collect_all()
+
+    def collect_all(self) -> None:
+        """Make a full collection, and put off the next optional one in proportion to its time."""
+        started = time.monotonic()
+        self._collect(_ALL)
+        self._next_full = started + (time.monotonic() - started) / _TIME_SHARE
 
     def _collect(self, generation: int) -> None:
         self._own_collections += 1
         gc.collect(generation)
 
-    def after_test(self, left: Callable[[], int]) -> None:
-        """`left` gives the bytes that the test has left, on a new reading each time."""
-        may_be_old = self._promoting_collections() != self._collections_at_start
-        self._collect(1)
-        affordable = self._thorough or time.monotonic() >= self._next_full
-        if left() >= (1 if may_be_old and affordable else _LARGE):
-            self.collect_all()
+    def _promoting_collections(self) -> int:
+        """How many collections, other than this object's, have moved objects to the oldest generation."""
+        return sum(generation["collections"] for generation in gc.get_stats()[1:]) - self._own_collections
 
-    def collect_all(self) -> None:
-        started = time.monotonic()
-        self._collect(2)
-        self._next_full = started + (time.monotonic() - started) / _TIME_SHARE
+
+def wait_for_dead_children(span: Span) -> None:
+    """Wait a moment if children have memory left: the driver lists a killed one for some 150 ms more."""
+    for _ in range(_LINGER_STEPS):
+        if any(gpu.kept_parts.children > 0 for gpu in span.usage.devices.values()):
+            time.sleep(_LINGER_STEP)

@@ -1,9 +1,8 @@
-"""The cards that tests can use."""
+"""The GPUs that tests can use. A driver that fails or hangs gives none, and raises nothing."""
 
 import functools
-from collections.abc import Hashable
-from contextlib import suppress
-from typing import cast
+from collections.abc import Collection, Hashable
+from typing import NamedTuple, cast
 
 import pytest
 
@@ -13,38 +12,65 @@ from gpuprobe import driver
 DRIVER_WAIT = 3.0
 
 
+class _Inventory(NamedTuple):
+    """The machine's GPUs, or why they are unknown."""
+
+    gpus: list[driver.GPU]
+    error: str | None = None
+
+
 @functools.cache
-def _machine(cuda: Hashable) -> list[driver.GPU] | str:
-    """The cards, or why they are unknown. Each driver is asked once, so a hung one costs one wait."""
+def _ask_once(cuda: Hashable) -> _Inventory:
+    """Each driver is asked once, so a hung one costs one wait."""
     try:
-        return driver.cards(timeout=DRIVER_WAIT)
+        return _Inventory(driver.cards(timeout=DRIVER_WAIT))
     except gpuprobe.DriverError as error:
-        return str(error)
+        return _Inventory([], str(error))
 
 
-def _cards() -> list[driver.GPU] | str:
-    return _machine(cast(Hashable, driver.cuda()))
+def _inventory() -> _Inventory:
+    return _ask_once(cast(Hashable, driver.cuda()))
 
 
 def visible() -> list[driver.GPU]:
-    """By CUDA ordinal; none if NVML does not work."""
-    cards = _cards()
-    with suppress(gpuprobe.DriverError):
-        if not isinstance(cards, str):
-            return driver.visible(cards)
-    return []
+    """The GPUs that CUDA shows this process, by ordinal; none if NVML does not work."""
+    inventory = _inventory()
+    if inventory.error is not None:
+        return []
+    try:
+        return driver.visible(inventory.gpus)
+    except gpuprobe.DriverError:
+        return []
 
 
 def model(uuid: str) -> str | None:
-    cards = _cards()
-    return None if isinstance(cards, str) else next((card.name for card in cards if card.uuid == uuid), None)
+    """A GPU's model, such as `NVIDIA H100 80GB HBM3`."""
+    return next((gpu.name for gpu in _inventory().gpus if gpu.uuid == uuid), None)
+
+
+def snapshot(uuids: Collection[str]) -> dict[str, gpuprobe.Device]:
+    """By UUID, what is on each of these GPUs now."""
+    if not uuids:
+        return {}
+    try:
+        return {device.uuid: device for device in gpuprobe.devices(only=uuids, timeout=DRIVER_WAIT)}
+    except gpuprobe.DriverError:
+        return {}
+
+
+def _usable_count() -> int:
+    if _inventory().error is None:
+        return len(visible())
+    try:
+        return len(driver.cuda().uuids())  # CUDA may work where NVML does not
+    except gpuprobe.DriverError:
+        return 0
 
 
 def skip_without(count: int) -> None:
-    cards, found = _cards(), len(visible())
-    if isinstance(cards, str):
-        with suppress(gpuprobe.DriverError):  # CUDA may work where NVML does not
-            found = len(driver.cuda().uuids())
+    """Skip the running test unless it can use `count` GPUs."""
+    found, error = _usable_count(), _inventory().error
     if found < count:
-        cause = cards if isinstance(cards, str) and not found else f"{found} visible"
-        pytest.skip(f"needs {'a GPU' if count == 1 else f'{count} GPUs'} ({cause})")
+        needed = "a GPU" if count == 1 else f"{count} GPUs"
+        cause = error if error and not found else f"{found} visible"
+        pytest.skip(f"needs {needed} ({cause})")

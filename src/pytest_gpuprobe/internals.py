@@ -8,14 +8,16 @@ from unittest import TestCase
 
 import pytest
 
+from gpuprobe._guard import Guard
+
 
 def will_be_skipped(item: pytest.Item) -> bool:
+    """Whether a `skip` or `skipif` mark will keep the test from running."""
     from _pytest.skipping import evaluate_skip_marks
 
-    try:
+    with Guard(), suppress(pytest.fail.Exception):
         return evaluate_skip_marks(item) is not None
-    except (Exception, pytest.fail.Exception):  # set-up will raise it again
-        return True
+    return True  # the mark is faulty, and set-up will say so
 
 
 def early_cache(config: pytest.Config) -> pytest.Cache | None:
@@ -28,16 +30,18 @@ def early_cache(config: pytest.Config) -> pytest.Cache | None:
 
 
 def fixture_definitions(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+    """The fixtures that a test is known to use before it runs."""
     by_name = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
     return [definitions[-1] for definitions in by_name.values() if definitions]
 
 
 def is_parameter(fixture: pytest.FixtureDef[Any]) -> bool:
-    """pytest hands the values of `parametrize` to a test as fixtures."""
+    """Whether this is only a value of `parametrize`, which pytest hands to a test as a fixture."""
     return getattr(fixture.func, "__name__", "") == "get_direct_param_fixture_func"
 
 
 def is_set_up(fixture: pytest.FixtureDef[Any]) -> bool:
+    """Whether pytest has a value, or an error, cached for the fixture."""
     return fixture.cached_result is not None
 
 
@@ -53,17 +57,23 @@ def drop_test_values(item: pytest.Item) -> None:
     """Let go of what pytest keeps of a test that has been torn down."""
     values = getattr(item, "funcargs", None) or {}
     values.update({name: None for name in values if name != "request"})
-    # The instance itself stays, since hypothesis refuses to run one test on two.
+    _drop_instance_attributes(item)
+    _drop_log_records(item)
+
+
+def _drop_instance_attributes(item: pytest.Item) -> None:
+    """The instance itself stays, since hypothesis refuses to run one test on two."""
     instance = vars(item).get("_instance") or getattr(vars(item).get("_obj"), "__self__", None)
-    if (
-        isinstance(item.parent, pytest.Class)
-        and type(instance) is item.parent.obj
-        and not isinstance(instance, TestCase)
-    ):
+    is_of_test_class = isinstance(item.parent, pytest.Class) and type(instance) is item.parent.obj
+    if is_of_test_class and not isinstance(instance, TestCase):
         getattr(instance, "__dict__", {}).clear()
+
+
+def _drop_log_records(item: pytest.Item) -> None:
     logs = item.config.pluginmanager.get_plugin("logging-plugin")
-    for handler in (logs.caplog_handler, logs.report_handler) if logs else ():
-        handler.records = []
+    if logs:
+        logs.caplog_handler.records = []
+        logs.report_handler.records = []
     with suppress(ImportError):
         from _pytest.logging import caplog_records_key
 
@@ -79,7 +89,8 @@ def drop_frames(failure: pytest.ExceptionInfo[BaseException]) -> None:
     errors: list[BaseException | None] = [failure.value]
     seen: set[int] = set()
     while errors:
-        if (error := errors.pop()) is None or id(error) in seen:
+        error = errors.pop()
+        if error is None or id(error) in seen:
             continue
         seen.add(id(error))
         errors += [error.__cause__, error.__context__, *getattr(error, "exceptions", ())]
@@ -99,7 +110,9 @@ def _replaced(target: object, name: str, value: object) -> Iterator[None]:
         yield
 
 
-class _Hooks:
+class _DivertedHooks:
+    """pytest's hooks, with some of them replaced."""
+
     def __init__(self, original: object, replacements: dict[str, Callable[..., object]]) -> None:
         self._original = original
         vars(self).update(replacements)
@@ -112,7 +125,7 @@ class _Hooks:
 def diverted_hooks(session: pytest.Session, replacements: dict[str, Callable[..., object]]) -> Iterator[None]:
     """Divert calls made through `item.ihook`. Only one plugin can own the protocol, but any can wrap it."""
     original = session.gethookproxy
-    with _replaced(session, "gethookproxy", lambda path: _Hooks(original(path), replacements)):
+    with _replaced(session, "gethookproxy", lambda path: _DivertedHooks(original(path), replacements)):
         yield
 
 
@@ -155,6 +168,7 @@ class Rewind:
 
     @contextmanager
     def __call__(self, *, keep_outcome: bool) -> Iterator[None]:
+        """Wrap another run. With `keep_outcome`, the first run's failed subtests count, not this one's."""
         item = self._item
         counts, key = _failed_subtests(item), getattr(item, "id", item.nodeid)
         failed_subtests = counts.pop(key, 0)

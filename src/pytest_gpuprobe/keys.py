@@ -6,10 +6,11 @@ import pytest
 
 
 def test_key(item: pytest.Item) -> str:
-    nodeid = item.nodeid
-    if getattr(item.config.option, "loadgroup", False) and nodeid.rfind("@") > nodeid.rfind("]"):
+    """A test's node id, without its xdist group, and with its package if the id lacks that."""
+    nodeid, option = item.nodeid, item.config.option
+    if getattr(option, "loadgroup", False) and nodeid.rfind("@") > nodeid.rfind("]"):
         nodeid = nodeid.rpartition("@")[0]  # xdist 3.8 appends the group
-    if getattr(item.config.option, "pyargs", False) and not item.path.is_relative_to(item.config.rootpath):
+    if getattr(option, "pyargs", False) and not item.path.is_relative_to(item.config.rootpath):
         # Outside the root directory, an id leaves out the package, so two tests can have the same one.
         module = item.getparent(pytest.Module)
         name = getattr(module and module.obj, "__name__", item.path.stem)
@@ -17,9 +18,18 @@ def test_key(item: pytest.Item) -> str:
     return nodeid
 
 
+def set_report_key(report: pytest.TestReport, key: str) -> None:
+    """Have a report carry a `test_key` that differs from its node id."""
+    vars(report)["gpu_key"] = key
+
+
 def report_key(report: pytest.TestReport) -> str:
+    """The `test_key` of a report's test."""
     return str(getattr(report, "gpu_key", report.nodeid))
 
 
 def fixture_key(fixture: pytest.FixtureDef[Any]) -> str:
-    return f"{fixture.baseid}::{fixture.argname}" if fixture.baseid not in ("", ".") else fixture.argname
+    """A fixture's name, after the place that defines it."""
+    if fixture.baseid in ("", "."):
+        return fixture.argname
+    return f"{fixture.baseid}::{fixture.argname}"

@@ -10,7 +10,7 @@ from gpuprobe import GPUProbeError, Usage, printable, reports
 from pytest_gpuprobe import table
 from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.rows import Rows
-from pytest_gpuprobe.tracking import Tracker
+from pytest_gpuprobe.tracking import UsageTracker
 
 FORMAT = 1
 
@@ -84,7 +84,7 @@ class Report:
 
 
 class JUnitProperties:
-    def __init__(self, measuring: Tracker) -> None:
+    def __init__(self, measuring: UsageTracker) -> None:
         self._measuring = measuring
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

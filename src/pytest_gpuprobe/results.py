@@ -1,27 +1,38 @@
-"""Owns the run's recording, which every worker appends to, and makes the rows of the report from it."""
+"""Owns the run's recording, which every worker appends to, and notes each test's outcome in it."""
 
 import gc
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from gpuprobe import RecordingError
 from gpuprobe.measuring import RecordingFile
+from pytest_gpuprobe.checks import findings
 from pytest_gpuprobe.keys import report_key
 from pytest_gpuprobe.report import Report
-from pytest_gpuprobe.rows import Rows, make_rows
-from pytest_gpuprobe.scheduling.history import History
-
-_NEVER_FITS = 2**60
+from pytest_gpuprobe.rows import make_rows
+from pytest_gpuprobe.scheduling.learning import HistoryWriter
 
 
-def _outcome(report: pytest.TestReport) -> str:
+def _outcome_of_phase(report: pytest.TestReport) -> str:
     if hasattr(report, "wasxfail"):
         return "xpassed" if report.passed else "xfailed"
-    return "error" if report.failed and report.when in ("setup", "teardown") else report.outcome
+    if report.failed and report.when in ("setup", "teardown"):
+        return "error"
+    return report.outcome
+
+
+def outcome_after(so_far: str, report: pytest.TestReport) -> str:
+    """A test's outcome, once `report` is added to those that gave `so_far`."""
+    outcome = _outcome_of_phase(report)
+    if report.when == "setup":  # also of a rerun, which starts afresh
+        return "unfinished" if report.passed else outcome
+    if type(report) is not pytest.TestReport:  # a subtest decides the outcome only by failing
+        return "failed" if report.failed else so_far
+    says_nothing = report.when != "call" and outcome == "passed"
+    return so_far if says_nothing or so_far == "failed" else outcome
 
 
 @contextmanager
@@ -37,41 +48,41 @@ def _no_collection() -> Iterator[None]:
 
 
 class Results:
-    def __init__(self, config: pytest.Config, file: RecordingFile, report: Report | None) -> None:
+    """In the controller, follows the tests' outcomes, and at the end hands on the recording's rows."""
+
+    def __init__(self, file: RecordingFile, report: Report | None, history: HistoryWriter) -> None:
         self.file = file
-        self._config, self._report = config, report
+        self._report, self._history = report, history
         self._outcomes: dict[str, str] = {}
-        self._out_of_memory: set[str] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
+        """Tell an xdist worker on this machine where the recording is."""
         if node.gateway.spec.popen:
             node.workerinput["gpuprobe_recording"] = self.file.address
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        key, outcome = report_key(report), _outcome(report)
-        if report.when == "setup":
-            self._outcomes[key] = "unfinished" if report.passed else outcome
-        elif type(report) is not pytest.TestReport:  # a subtest decides the outcome only by failing
-            self._outcomes[key] = "failed" if report.failed else self._outcomes.get(key, "unfinished")
-        elif (report.when == "call" or outcome != "passed") and self._outcomes.get(key) != "failed":
-            self._outcomes[key] = outcome
-        if report.failed and hasattr(report, "gpu_out_of_memory"):
-            self._out_of_memory.add(key)
-        if report.when not in ("setup", "call"):
-            found = [
-                each
-                for each in getattr(report, "gpu_findings", ())
-                if each["level"] not in ("unmeasured", "aside")
-            ]
-            final = self._outcomes.get(key, outcome)
-            if found or final not in ("passed", "rerun"):
-                findings = [{"kind": each["kind"], "message": each["message"]} for each in found]
-                self.file.note("test", key, {"outcome": final, "findings": findings})
+        """Update a test's outcome, and after its last report note it in the recording."""
+        key = report_key(report)
+        self._outcomes[key] = outcome_after(self._outcomes.get(key, "unfinished"), report)
+        if report.when not in ("setup", "call"):  # its teardown, or its worker's crash
+            self._note(key, report)
+
+    def _note(self, key: str, report: pytest.TestReport) -> None:
+        """A plain pass needs no note."""
+        found = [
+            {"kind": finding.kind, "message": finding.message}
+            for finding in findings.on_report(report)
+            if finding.level not in ("unmeasured", "aside")
+        ]
+        outcome = self._outcomes[key]
+        if found or outcome not in ("passed", "rerun"):
+            self.file.note("test", key, {"outcome": outcome, "findings": found})
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Read the recording, once everyone has finished writing it."""
         result = yield
         with _no_collection():
             self._finish(session)
@@ -83,36 +94,15 @@ class Results:
         except RecordingError as error:
             if self._report:
                 self._report.lines = [f"gpuprobe: no GPU report: {error}"]
-        else:
-            self._remember(rows)
-            if self._report and not self._report.finish(rows):
-                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
-
-    def _remember(self, rows: Rows) -> None:
-        """A test that failed early says nothing of its size, unless it failed for lack of memory."""
-        usages = {
-            row.key: row.usage
-            for row in rows.tests
-            if row.outcome == "passed" and row.usage.added is not None
-        }
-        new = History(
-            {key: usage.added or 0 for key, usage in usages.items()}
-            | dict.fromkeys(self._out_of_memory, _NEVER_FITS),
-            {key: round(usage.duration, 4) for key, usage in usages.items()},
-            {row.key: row.usage.added for row in rows.fixtures if row.usage.added is not None},
-            {key: usage.start or 0 for key, usage in usages.items()},
+            return
+        self._history.remember(
+            passed={row.key: row.usage for row in rows.tests if row.outcome == "passed"},
+            fixtures={row.key: row.usage for row in rows.fixtures},
         )
-        # Caches count in a footprint too, so the least overhead is the nearest to a bare context.
-        overheads = [
-            usage.footprint - usage.peak
-            for usage in usages.values()
-            if usage.footprint and usage.peak is not None
-        ]
-        if context := min((overhead for overhead in overheads if overhead > 0), default=None):
-            new = replace(new, context=context)
-        if any(new.sizes.values()) or any(new.fixtures.values()):
-            History.load(self._config).updated(new).save(self._config)
+        if self._report and not self._report.finish(rows):
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Show the report."""
         if self._report:
             self._report.show(terminalreporter)

@@ -4,94 +4,68 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
-from gpuprobe import RecordingError, Usage
-from gpuprobe.accounting import combine
+from gpuprobe import RecordingError
 from gpuprobe.measuring import Recorder, RecordingFile, Span, edge, inner_edge
 from pytest_gpuprobe import internals
-from pytest_gpuprobe.garbage import Collector
-from pytest_gpuprobe.keys import fixture_key, test_key
+from pytest_gpuprobe.attempt import Attempt
+from pytest_gpuprobe.figures import left_memory, may_have_left
+from pytest_gpuprobe.garbage import GarbageCollector, wait_for_dead_children
+from pytest_gpuprobe.keys import set_report_key, test_key
+from pytest_gpuprobe.wider_fixtures import WiderFixtures
 
-_LINGER_STEPS, _LINGER_STEP = 5, 0.05
-"""The driver lists a killed child's memory for some 150 ms more."""
-
-
-def left_memory(usage: Usage) -> bool:
-    return any((card.kept or 0) > 0 for card in usage.devices.values())
+OnFailure = Callable[[Attempt, pytest.CallInfo[None], pytest.TestReport], None]
 
 
-@dataclass
-class Attempt:
-    """One run of a test."""
+class UsageTracker:
+    """Measures every test that this process runs."""
 
-    item: pytest.Item
-    span: Span
-    phases: list[Span]
-    since: float
-    """The time from which new processes are the test's own, not a wider fixture's."""
-    failures: list[pytest.ExceptionInfo[BaseException]] = field(default_factory=list)
-    called: bool = False
-    passed: bool = True
-    """No phase or subtest has failed or been skipped."""
-    out_of_memory: bool = False
-    other_failure: bool = False
-    failed_fixtures: list[tuple[pytest.FixtureDef[Any], Any]] = field(default_factory=list)
-    has_fixtures: bool = False
-    """Without any of its own, a test's set-up and teardown run no code that is worth a fresh reading."""
-    ended: bool = False
-
-    def before_teardown(self) -> Usage:
-        """Worked out anew, since teardown may show that what passed for a new context was the test's."""
-        return combine((phase.revised() for phase in self.phases if phase.name != "teardown"), "then")
-
-
-class Tracker:
     def __init__(self, file: RecordingFile | None, worker: str | None, *, phases: bool, leaks: bool) -> None:
-        self._collector = Collector(thorough=leaks)
+        """With `phases`, set-up, call and teardown get spans. With `leaks`, garbage is sought harder."""
+        self._file, self._worker, self._with_phases = file, worker, phases
+        self._collector = GarbageCollector(thorough=leaks)
+        self._recorder: Recorder | None = None
         self.attempt: Attempt | None = None
         """The running test, or the last one."""
         self.again = False
         """The test is running only to confirm a finding."""
-        self.fixtures: dict[pytest.FixtureDef[Any], tuple[Span, Usage]] = {}
-        """The wider fixtures that are set up, and what their set-up did."""
+        self.fixtures = WiderFixtures(self._collector)
         self.kept_by_test: dict[str, Counter[str]] = defaultdict(Counter)
         """By UUID, the bytes that each test has left."""
-        self.on_failure: Callable[[Attempt, pytest.CallInfo[None], pytest.TestReport], None] = lambda *_: None
+        self.on_failure: OnFailure = lambda *_: None
         """Called while the failure's frames still hold their memory."""
-        self._file, self._worker, self._phases = file, worker, phases
-        self._running: list[list[Span]] = []
-        """A stack. A wider fixture pauses the test, or the fixture that asked for it."""
-        self._whole = Span("", "run", recorded=False)
-        self._recorder: Recorder | None = None
         self._start()
 
     def _start(self) -> None:
+        """Keep the sampler alive from test to test, by a recorder or else by a span around them all."""
         self._pid = os.getpid()
+        self._whole_run = Span("", "run", recorded=False)
         if self._file:
             self._recorder = Recorder(self._file, label=self._worker).start()
         else:
-            edge(begin=[self._whole])
+            edge(begin=[self._whole_run])
 
     def stop(self) -> None:
+        """End every span and the recording. A second call does no harm."""
         self._end_attempt()
-        edge(end=[self._whole])
+        edge(end=[self._whole_run])
         if self._recorder:
             self._recorder.stop()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
+        """Stop once the last fixtures are torn down, and before the report is made."""
         try:
             return (yield)
         finally:
             self.stop()
 
-    def _rejoin_after_fork(self) -> None:
+    def _restart_after_fork(self) -> None:
         """pytest-forked runs each test in a child, which needs a sampler of its own."""
-        self._whole, self._running, self.attempt = Span("", "run", recorded=False), [], None
+        self.attempt = None
         try:
             self._file = self._file and RecordingFile(self._file.address, existing=True)
         except RecordingError:
@@ -100,110 +74,117 @@ class Tracker:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        """Begin the test's span."""
         if os.getpid() != self._pid:
-            self._rejoin_after_fork()
+            self._restart_after_fork()
         self._end_attempt()
         self._collector.start_test()
-        span = Span(test_key(item), "test", again=True) if self.again else Span(test_key(item), "test")
-        self.attempt = Attempt(item, span, [Span("setup", "phase")] if self._phases else [], time.monotonic())
-        self.attempt.has_fixtures = type(item) is not pytest.Function  # other kinds may set up in other ways
-        self._running = [[span, *self.attempt.phases]]
-        edge(begin=self._running[0], quick=True)
+        self.attempt = self._new_attempt(item)
+        spans = [self.attempt.span, *self.attempt.phases]
+        self.fixtures.set_test_spans(spans)
+        edge(begin=spans, quick=True)
         return (yield)
 
-    def _next_phase(self, name: str) -> None:
-        if not (attempt := self.attempt) or attempt.ended:
-            return
-        attempt.called |= name == "call"
-        needs_reading = attempt.has_fixtures or (self._phases and name == "teardown")
-        if self._phases:
-            attempt.phases.append(Span(name, "phase"))
-            self._running = [[attempt.span, attempt.phases[-1]]]
-            edge(end=attempt.phases[-2:-1], begin=attempt.phases[-1:], quick=not needs_reading)
-        elif needs_reading:
-            inner_edge()
+    def _new_attempt(self, item: pytest.Item) -> Attempt:
+        key = test_key(item)
+        span = Span(key, "test", again=True) if self.again else Span(key, "test")
+        phases = [Span("setup", "phase")] if self._with_phases else []
+        sets_up_in_other_ways = type(item) is not pytest.Function
+        return Attempt(item, span, phases, time.monotonic(), has_fixtures=sets_up_in_other_ways)
+
+    def _running_attempt(self) -> Attempt | None:
+        return None if self.attempt is None or self.attempt.ended else self.attempt
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        self._next_phase("call")
+        """Go from set-up to the call."""
+        if attempt := self._running_attempt():
+            attempt.called = True
+            self._next_phase(attempt, "call", needs_reading=attempt.has_fixtures)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        self._next_phase("teardown")
+        """Go on to the teardown."""
+        if attempt := self._running_attempt():
+            self._next_phase(attempt, "teardown", needs_reading=attempt.has_fixtures or self._with_phases)
+
+    def _next_phase(self, attempt: Attempt, name: str, *, needs_reading: bool) -> None:
+        if self._with_phases:
+            previous, phase = attempt.phases[-1], Span(name, "phase")
+            attempt.phases.append(phase)
+            self.fixtures.set_test_spans([attempt.span, phase])
+            edge(end=[previous], begin=[phase], quick=not needs_reading)
+        elif needs_reading:
+            inner_edge()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Note how a phase went, and after the teardown end the test's span."""
         report = yield
-        if (attempt := self.attempt) and attempt.item is item and not attempt.ended:
-            attempt.passed &= report.passed
-            if report.failed:
-                self.on_failure(attempt, call, report)
-            if call.excinfo:
-                attempt.failures.append(call.excinfo)
+        attempt = self._running_attempt()
+        if attempt and attempt.item is item:
+            self._note_outcome(attempt, call, report)
             if call.when == "teardown":  # only now has every other plugin finished with the test's values
-                if not (attempt.failures or attempt.span.eventful):
-                    just_read = self._phases and not attempt.has_fixtures
-                    edge(end=[*attempt.phases[-1:], attempt.span], quick=just_read, tentative=True)
-                if not attempt.span.ended:
-                    self.settle()
-                self._end_attempt()
-        if attempt and attempt.span.name != item.nodeid:
-            vars(report)["gpu_key"] = attempt.span.name
+                self._after_teardown(attempt)
+        if self.attempt and self.attempt.span.name != item.nodeid:
+            set_report_key(report, self.attempt.span.name)
         return report
 
-    def settle(self) -> None:
-        """If a test that has been torn down left memory, free what is only pytest's references or garbage."""
-        if (attempt := self.attempt) is None or not _may_have_left(attempt.span.usage):
+    def _note_outcome(self, attempt: Attempt, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        if not report.passed:
+            attempt.passed = False
+        if report.failed:
+            self.on_failure(attempt, call, report)
+        if call.excinfo:
+            attempt.failures.append(call.excinfo)
+
+    def _after_teardown(self, attempt: Attempt) -> None:
+        if not (attempt.failures or attempt.span.eventful):
+            # Most tests never touch a GPU. A tentative edge ends their spans only if that still holds.
+            just_read = self._with_phases and not attempt.has_fixtures
+            edge(end=attempt.open_spans(), quick=just_read, tentative=True)
+        if not attempt.span.ended:
+            self.free_leftovers()
+        self._end_attempt()
+
+    def free_leftovers(self) -> None:
+        """If a test that has been torn down left memory, free what only pytest or garbage keeps."""
+        attempt = self.attempt
+        if attempt is None or not may_have_left(attempt.span.usage):
             return
         internals.drop_test_values(attempt.item)
         while attempt.failures:
             internals.drop_frames(attempt.failures.pop())
-        self._collector.after_test(lambda: _may_have_left(attempt.span.usage))
-        _wait_for_children(attempt.span)
+        self._collector.after_test(lambda: may_have_left(attempt.span.usage))
+        wait_for_dead_children(attempt.span)
 
     def _end_attempt(self) -> None:
-        if (attempt := self.attempt) and not attempt.ended:
-            attempt.ended, self._running = True, []
-            attempt.failures.clear()
-            if not attempt.span.ended:
-                edge(end=[*attempt.phases[-1:], attempt.span], quick=True)
-            if attempt.span.eventful and left_memory(attempt.span.usage):
-                for uuid, card in attempt.span.usage.devices.items():
-                    self.kept_by_test[uuid][attempt.span.name] += card.kept or 0
-
-    def kept_by_fixtures(self, uuid: str, item: pytest.Item | None = None) -> list[tuple[str, int]]:
-        """Names and bytes of the wider fixtures that are set up; with an `item`, of those that it uses."""
-        return [
-            (span.name, usage.devices[uuid].kept or 0)
-            for fixture, (span, usage) in self.fixtures.items()
-            if uuid in usage.devices and (item is None or fixture in internals.fixture_definitions(item))
-        ]
-
-    def _enter(self, span: Span, *, first: bool) -> None:
-        outer = self._running[-1] if self._running else []
-        self._running.append([span])
-        edge(pause=outer, begin=[span] if first else [], resume=[] if first else [span])
-
-    def _leave(self, span: Span, *, last: bool) -> None:
-        if [span] in self._running:
-            self._running.remove([span])
-        outer = self._running[-1] if self._running else []
-        edge(end=[span] if last else [], pause=[] if last else [span], resume=outer)
+        attempt = self._running_attempt()
+        if attempt is None:
+            return
+        attempt.ended = True
+        attempt.failures.clear()
+        self.fixtures.set_test_spans([])
+        if not attempt.span.ended:
+            edge(end=attempt.open_spans(), quick=True)
+        if attempt.span.eventful and left_memory(attempt.span.usage):
+            for uuid, gpu in attempt.span.usage.devices.items():
+                self.kept_by_test[uuid][attempt.span.name] += gpu.kept or 0
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: Any
     ) -> Generator[None, object, object]:
+        """Measure a wider fixture's set-up apart from the test. Any other fixture is part of the test."""
         if internals.is_parameter(fixturedef):
             return (yield)
         if request.scope == "function":
             if self.attempt:
                 self.attempt.has_fixtures = True
             return (yield)
-        span = Span(fixturedef.argname, "fixture", scope=request.scope, key=fixture_key(fixturedef))
-        self._enter(span, first=True)
+        span = self.fixtures.begin_setup(fixturedef, request)
         try:
             return (yield)
         except BaseException:
@@ -211,32 +192,11 @@ class Tracker:
                 self.attempt.failed_fixtures.append((fixturedef, request))
             raise
         finally:
-            self._leave(span, last=False)
-            self.fixtures[fixturedef] = span, span.usage
-            # Finalizers run last to first: those of dependent fixtures, this one, then the fixture's own.
-            request.addfinalizer(lambda: self._enter(span, first=False))
+            self.fixtures.end_setup(fixturedef, request, span)
             if self.attempt:
                 self.attempt.since = time.monotonic()
 
     @pytest.hookimpl(trylast=True)
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef in self.fixtures:
-            span, _ = self.fixtures.pop(fixturedef)
-            if _may_have_left(span.usage):
-                internals.drop_fixture_value(fixturedef, self.attempt.item if self.attempt else None)
-                if _may_have_left(span.usage):
-                    self._collector.collect_all()
-                _wait_for_children(span)
-            self._leave(span, last=True)
-
-
-def _may_have_left(usage: Usage) -> int:
-    """Bytes. Memory that was made along with a context of unknown size passes for it until it is freed."""
-    cards = usage.devices.values()
-    return max([0, *((card.footprint if card.new_context else card.kept) or 0 for card in cards)])
-
-
-def _wait_for_children(span: Span) -> None:
-    for _ in range(_LINGER_STEPS):
-        if any(card.kept_parts.children > 0 for card in span.usage.devices.values()):
-            time.sleep(_LINGER_STEP)
+        """End a wider fixture's span."""
+        self.fixtures.end_teardown(fixturedef, self.attempt.item if self.attempt else None)

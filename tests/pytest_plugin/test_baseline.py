@@ -1,3 +1,5 @@
+"""`--gpu-baseline` and its update."""
+
 import json
 
 import pytest
@@ -5,18 +7,6 @@ import pytest
 from machines import GIB, MIB
 from suites import outcomes
 
-SUITE = """
-    import functools
-
-    @functools.cache
-    def workspace(): return allocate("100MiB")
-
-    SCALE = float(os.environ.get("SCALE", 1))
-
-    def test_large(): workspace(); use(int(SCALE * 2**30))
-    def test_small(): workspace(); use(int(SCALE * 20 * 2**20))
-    def test_idle(): pass
-"""
 UPDATE = "--gpu-baseline=base.json", "--gpu-baseline-update"
 MODEL = "Simulated GPU 24GiB"
 
@@ -31,7 +21,7 @@ USUAL = content(test_idle=0, test_large=GIB, test_small=20 * MIB)
 
 @pytest.fixture
 def file(suite):
-    suite.write(SUITE)
+    suite.copy("scaled_sizes.py")
     (suite.path / "base.json").write_text(json.dumps(USUAL))
     return suite.path / "base.json"
 
@@ -58,7 +48,7 @@ def test_a_test_that_doubled_fails_unless_it_is_tiny(suite, file, monkeypatch):
 
 
 def test_a_new_test_and_another_model_are_no_regressions(suite, file, machine):
-    suite.write("def test_new(): use('4GiB')", "test_more.py")
+    suite.copy("new_large_test.py", "test_more.py")
     result = suite.run("--gpu-baseline=base.json")
     result.assert_outcomes(passed=4)
     result.stdout.fnmatch_lines(["1 test: new, so not in the baseline*", "  test_more.py::test_new"])
@@ -101,7 +91,7 @@ def test_a_damaged_file_is_refused_and_kept(suite, file, text, message):
 
 
 def test_a_file_damaged_during_the_run_is_kept(suite, file):
-    suite.write("def test_it(): open('base.json', 'w').write('<<<<<<< HEAD')")
+    suite.copy("damages_the_baseline.py")
     result = suite.run(*UPDATE)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert file.read_text() == "<<<<<<< HEAD"

@@ -1,3 +1,5 @@
+"""`--gpu-schedule`."""
+
 import random
 import subprocess
 import sys
@@ -7,33 +9,10 @@ import pytest
 from pytest_gpuprobe.scheduling.planning import plan
 
 RETRIED = "ran again alone"
-CROWDED = """
-    import random
-
-    SIZES = [round(100 * 200 ** random.Random(number).random()) for number in range(20)] + [20480] * 4
-
-    @pytest.mark.parametrize("number", range(len(SIZES)))
-    def test_it(number): use(f"{SIZES[number]}MiB", 0.15)
-"""
-COLLISION = """
-    def collide():
-        "Two workers each take most of the card at the same moment; a later run finds it free."
-        worker = os.environ["PYTEST_XDIST_WORKER"]
-        if worker == "gw0":
-            with allocate("16GiB"):
-                tell("taken")
-                wait_for("tried")
-            return
-        wait_for("taken")
-        try:
-            use("16GiB")
-        finally:
-            tell("tried")
-"""
 
 
 def test_a_crowded_suite_passes_at_once_and_then_without_retries(suite):
-    suite.write(CROWDED)
+    suite.copy("crowded.py")
     suite.run("--gpu-schedule", "-n4").assert_outcomes(passed=24)
     result = suite.run("--gpu-schedule", "-n4")
     result.assert_outcomes(passed=24)
@@ -41,7 +20,7 @@ def test_a_crowded_suite_passes_at_once_and_then_without_retries(suite):
 
 
 def test_a_baseline_stands_in_for_the_last_run(suite):
-    suite.write(CROWDED)
+    suite.copy("crowded.py")
     options = "--gpu-baseline=base.json", "-p", "no:cacheprovider"
     suite.run(*options, "--gpu-baseline-update")
     result = suite.run(*options, "--gpu-schedule", "-n4")
@@ -51,44 +30,26 @@ def test_a_baseline_stands_in_for_the_last_run(suite):
 
 @pytest.mark.parametrize("options", [[], ["--reruns=1", "--only-rerun=AssertionError"]])
 def test_a_crowded_out_test_runs_again_alone(suite, options):
-    suite.write(COLLISION + "\n    def test_a(): collide()\n    def test_b(): collide()")
-    result = suite.run("--gpu-schedule", "-n2", *options)
+    suite.copy("collision.py")
+    result = suite.run("--gpu-schedule", "-n2", "-k", "in_the_call", *options)
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines([f"1 test: ran out of GPU memory beside other workers, and {RETRIED}"])
 
 
 def test_without_scheduling_the_failure_names_the_other_worker(suite):
-    suite.write(COLLISION + "\n    def test_a(): collide()\n    def test_b(): collide()")
-    result = suite.run("--gpu-report", "-n2")
+    suite.copy("collision.py")
+    result = suite.run("--gpu-report", "-n2", "-k", "in_the_call")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["  all others: *up to 16.50 GiB during the test"])
 
 
 def test_a_crowded_out_module_fixture_is_set_up_again(suite):
-    suite.write(
-        COLLISION
-        + """
-    @pytest.fixture(scope="module")
-    def model(): collide()
-    def test_a(model): pass
-    def test_b(model): pass
-    """
-    )
-    suite.run("--gpu-schedule", "-n2").assert_outcomes(passed=2)
+    suite.copy("collision.py")
+    suite.run("--gpu-schedule", "-n2", "-k", "in_a_fixture").assert_outcomes(passed=2)
 
 
 def test_other_failures_are_never_retried_and_what_cannot_fit_fails(suite):
-    suite.write("""
-        def test_wrong():
-            log("wrong")
-            try:
-                use("30GiB")
-            except gpuprobe.OutOfMemory as error:
-                assert not error
-
-        def test_never_fits(): use("30GiB")
-        def test_fine(): use("1GiB")
-    """)
+    suite.copy("wrong_or_too_large.py")
     for _ in range(2):
         result = suite.run("--gpu-schedule", "-n2")
         result.assert_outcomes(passed=1, failed=2)
@@ -112,14 +73,8 @@ def test_torch_tests_that_cannot_share_the_gpu_all_pass(suite, machine, monkeypa
     result.stdout.no_fnmatch_line("*ran again alone*")
 
 
-def test_fixtures_that_fill_the_card_cause_no_deadlock_and_once_known_no_failure(suite):
-    suite.write("""
-        @pytest.fixture(scope="module")
-        def model(): return allocate("8GiB")
-
-        @pytest.mark.parametrize("number", range(8))
-        def test_it(model, number): use("10GiB" if number % 2 else "1GiB")
-    """)
+def test_fixtures_that_fill_the_gpu_cause_no_deadlock_and_once_known_no_failure(suite):
+    suite.copy("large_module_fixture.py")
     result = suite.run("--gpu-schedule", "-n2", "-p", "no:cacheprovider")
     assert sum(result.parseoutcomes().values()) == 8
     if result.ret:
@@ -129,33 +84,23 @@ def test_fixtures_that_fill_the_card_cause_no_deadlock_and_once_known_no_failure
 
 
 def test_a_killed_workers_claim_and_tests_pass_on(suite, monkeypatch):
-    suite.write("""
-        @pytest.mark.parametrize("number", range(12))
-        def test_it(number):
-            with allocate("14GiB"):
-                if str(number) in os.environ.get("DIE", "").split():
-                    os.kill(os.getpid(), 9)
-                use(0)
-    """)
+    suite.copy("large_tests_that_die.py")
     suite.run("--gpu-schedule").assert_outcomes(passed=12)
     monkeypatch.setenv("DIE", "0 7 11")
     suite.run("--gpu-schedule", "-n2").assert_outcomes(passed=9, failed=3)
 
 
-def test_two_runs_at_once_both_pass(suite):
-    suite.write(CROWDED.replace("20480", "18000").replace("0.15", "0.03"))
+def test_two_runs_at_once_both_pass(suite, monkeypatch):
+    monkeypatch.setenv("LARGEST_MIB", "18000")
+    monkeypatch.setenv("TEST_SECONDS", "0.03")
+    suite.copy("crowded.py")
     command = [sys.executable, "-m", "pytest", "--gpu-schedule", "-n2", "-p", "no:cacheprovider"]
     runs = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [run.wait(240) for run in runs] == [0, 0]
 
 
 def test_long_tests_start_early(suite):
-    suite.write("""
-        @pytest.mark.parametrize("number", range(20))
-        def test_it(number):
-            log(f"{os.environ.get('PYTEST_XDIST_WORKER')} {number}")
-            use("100MiB", 1.5 if number == 19 else 0)
-    """)
+    suite.copy("last_test_is_long.py")
     suite.run("--gpu-schedule")
     suite.run("--gpu-schedule", "-n2").assert_outcomes(passed=20)
     firsts = dict(line.split() for line in reversed(suite.log()))
@@ -165,7 +110,7 @@ def test_long_tests_start_early(suite):
 def test_auto_leaves_room_for_the_workers_contexts(suite, machine, monkeypatch):
     machine.cards("1x8GiB")
     monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "16")
-    suite.write("def test_it(): use('6500MiB')")
+    suite.copy("nearly_fills_8_gib.py")
     suite.run("--gpu-schedule", "-nauto").stdout.fnmatch_lines(["2 workers *"])
     suite.run("--gpu-schedule", "-nauto").stdout.fnmatch_lines(["3 workers *"])
 

@@ -8,54 +8,34 @@ import pytest
 
 from suites import mib, outcomes
 
-SEES = """
-    def seen():
-        indices = {device.uuid: device.index for device in gpuprobe.devices(all=True)}
-        return ",".join(str(indices[uuid]) for uuid in gpuprobe.driver.cuda().uuids())
-
-    SEEN_AT_IMPORT = seen()
-
-    @pytest.mark.parametrize("number", range(16))
-    def test_it(number): log(f"{os.environ.get('PYTEST_XDIST_WORKER')} {SEEN_AT_IMPORT}")
-"""
-
 
 def views(suite):
-    """How many workers saw each order of cards."""
+    """How many workers saw each order of GPUs."""
     return Counter(line.split()[1] for line in set(suite.log()))
 
 
-def test_workers_are_spread_over_the_leased_cards(suite, machine):
+def test_workers_are_spread_over_the_leased_gpus(suite, machine):
     machine.cards("4x24GiB")
     machine.neighbour("1GiB", device=0)
     machine.neighbour("1GiB", device=2)
-    suite.pytester.makeconftest("import gpuprobe.driver; gpuprobe.driver.cuda().uuids()")
-    suite.write(SEES)
+    suite.copy("starts_cuda_conftest.py", "conftest.py")
+    suite.copy("logs_visible_gpus.py")
     result = suite.run("--gpu-select=2", "-n4")
     result.stdout.fnmatch_lines(["gpuprobe: leased GPU 1 *, GPU 3 * (simulated)"])
     assert views(suite) == {"1,3": 2, "3,1": 2}
 
 
-def test_selection_stays_inside_the_inherited_cards(suite, machine, monkeypatch):
+def test_selection_stays_inside_the_inherited_gpus(suite, machine, monkeypatch):
     machine.cards("4x24GiB")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    suite.write(SEES)
+    suite.copy("logs_visible_gpus.py")
     suite.run("--gpu-select=all", "-n2")
     assert views(suite) == {"2,3": 1, "3,2": 1}
 
 
-def test_a_crashed_workers_replacement_takes_over_its_card(suite, machine):
+def test_a_crashed_workers_replacement_takes_over_its_gpu(suite, machine):
     machine.cards("2x24GiB")
-    suite.write("""
-        @pytest.mark.parametrize("number", range(12))
-        def test_it(number):
-            worker = os.environ["PYTEST_XDIST_WORKER"]
-            log(f"{worker} {os.environ['CUDA_VISIBLE_DEVICES']}")
-            if worker == "gw1":
-                os._exit(1)
-            tell(worker)
-            wait_for("gw2")
-    """)
+    suite.copy("second_worker_crashes.py")
     suite.run("--gpu-select=2", "-n2").assert_outcomes(passed=11, failed=1)
     assert set(suite.log()) == {"gw0 0,1", "gw1 1,0", "gw2 1,0"}
 
@@ -64,19 +44,19 @@ def test_a_crashed_workers_replacement_takes_over_its_card(suite, machine):
     ("options", "first", "header"),
     [([], "1", True), (["-n2"], "1", True), (["--gpu-select=off"], "0", False)],
 )
-def test_a_plain_report_steps_around_a_busy_card(suite, machine, options, first, header):
+def test_a_plain_report_steps_around_a_busy_gpu(suite, machine, options, first, header):
     machine.cards("4x24GiB")
     machine.neighbour("1GiB")
-    suite.write(SEES)
+    suite.copy("logs_visible_gpus.py")
     result = suite.run("--gpu-report", *options)
     (order,) = views(suite)
     assert (order[0], sorted(order.split(","))) == (first, list("0123"))
     assert ("GPU 1 (Simulated GPU 24GiB) goes first, since GPU 0 is in use" in result.stdout.str()) == header
 
 
-def test_with_no_card_to_be_had_the_run_fails_or_waits(suite, machine):
+def test_with_no_gpu_to_be_had_the_run_fails_or_waits(suite, machine):
     neighbour = machine.neighbour("8GiB")
-    suite.write("def test_it(): pass")
+    suite.copy("tells_that_it_ran.py")
     result = suite.run("--gpu-select=1")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([f"*GPU 0 is in use by *{neighbour.pid}*--gpu-select-wait*"])
@@ -89,74 +69,28 @@ def test_with_no_card_to_be_had_the_run_fails_or_waits(suite, machine):
 
 
 def test_holds_show_in_the_footprint_and_end_with_their_test(suite):
-    suite.write("""
-        def used(): return gpuprobe.devices()[0].used
-
-        def test_size(gpu_hold):
-            use("10MiB")
-            before = used()
-            gpu_hold("8GiB")
-            assert used() - before == 8 * 2**30
-
-        def test_leave(gpu_hold):
-            gpu_hold(leave="1GiB")
-            use("900MiB")
-            use("1100MiB")
-
-        def test_after(): assert used() == 512 * 2**20
-    """)
+    suite.copy("holds.py")
     result = suite.report()
     assert outcomes(result) == {"test_size": "passed", "test_leave": "failed", "test_after": "passed"}
     assert mib(result) == {"test_size": 10, "test_leave": 900, "test_after": 0}
     assert mib(result, "footprint")["test_size"] == 8192 + 512
 
 
-def test_under_xdist_a_hold_has_the_card_to_itself(suite):
-    suite.write("""
-        @pytest.mark.parametrize("number", range(18))
-        def test_it(number, request): use("2GiB", 0.05)
-
-        @pytest.mark.parametrize("number", range(3))
-        def test_hold(number, gpu_hold):
-            gpu_hold(leave="1GiB")
-            use("900MiB", 0.2)
-    """)
-    suite.pytester.makeconftest("""
-        import random
-        def pytest_collection_modifyitems(items): random.Random(1).shuffle(items)
-    """)
+def test_under_xdist_a_hold_has_the_gpu_to_itself(suite):
+    suite.copy("holds_among_other_tests.py")
+    suite.copy("shuffling_conftest.py", "conftest.py")
     suite.run("-n3").assert_outcomes(passed=21)
 
 
 def test_without_a_gpu_tests_that_need_one_are_skipped(suite, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    suite.write("""
-        def test_hold(gpu_hold): assert False
-        @pytest.mark.gpu_needs
-        def test_needs(): assert False
-    """)
+    suite.copy("needs_a_gpu.py")
     suite.run().assert_outcomes(skipped=2)
 
 
 def test_needs_skip_what_can_never_be_and_name_who_is_in_the_way(suite, machine):
     neighbour = machine.neighbour("16GiB")
-    suite.write("""
-        @pytest.mark.gpu_needs(memory="4GiB")
-        def test_fits(): assert "CUDA_VISIBLE_DEVICES" not in os.environ
-        @pytest.mark.gpu_needs(memory="30GiB")
-        def test_too_large(): pass
-        @pytest.mark.gpu_needs(count=2)
-        def test_too_many(): pass
-        @pytest.mark.gpu_needs(memory="12GiB")
-        def test_busy(): pass
-        @pytest.mark.gpu_needs(exclusive=True)
-        def test_exclusive(): pass
-        @pytest.mark.gpu_needs(memroy="1GiB")
-        def test_typo(): pass
-        @pytest.mark.skip
-        @pytest.mark.gpu_needs(memory="12GiB")
-        def test_skipped_anyway(): pass
-    """)
+    suite.copy("needs_of_every_kind.py")
     result = suite.report("-ogpu_needs_wait=0.2s")
     assert list(outcomes(result).values()) == ["passed", "skipped", "skipped", *["error"] * 3, "skipped"]
     result.stdout.fnmatch_lines(
@@ -164,7 +98,7 @@ def test_needs_skip_what_can_never_be_and_name_who_is_in_the_way(suite, machine)
     )
 
 
-def test_needs_count_our_own_cache_as_available(suite, machine, monkeypatch):
+def test_needs_count_the_process_s_own_cache_as_available(suite, machine, monkeypatch):
     machine.real_torch("1x24GiB")
     monkeypatch.setenv("NEEDED_MIB", str(20 * 1024))
     suite.copy("torch_needs.py")
@@ -173,11 +107,7 @@ def test_needs_count_our_own_cache_as_available(suite, machine, monkeypatch):
 
 def test_needs_inside_a_lease_neither_wait_for_it_nor_over_admit(suite, machine):
     machine.cards("2x24GiB")
-    suite.write("""
-        @pytest.mark.gpu_needs(memory="10GiB")
-        @pytest.mark.parametrize("number", range(8))
-        def test_it(number): use("10GiB", 0.3)
-    """)
+    suite.copy("needs_ten_gib.py")
     command = "-m", "gpuprobe", "run", "--select", "2", "--", sys.executable, "-m", "pytest", "-n4"
     result = suite.pytester.run(sys.executable, *command, "-ogpu_needs_wait=0.1s", timeout=240)
     result.assert_outcomes(passed=8)
@@ -186,21 +116,10 @@ def test_needs_inside_a_lease_neither_wait_for_it_nor_over_admit(suite, machine)
 def test_an_unusable_lease_folder_stops_no_test(suite, machine, monkeypatch):
     machine.cards("2x24GiB")
     monkeypatch.setenv("GPUPROBE_LEASE_DIR", "/proc/no/such/folder")
-    suite.write("""
-        @pytest.mark.gpu_needs(memory="1GiB")
-        def test_it(): use("100MiB")
-    """)
+    suite.copy("needs_one_gib.py")
     assert mib(suite.report("--gpu-schedule", "-n2")) == {"test_it": 100}
 
 
 def test_needs_include_the_tests_own_wider_fixtures(suite):
-    suite.write("""
-        pytestmark = pytest.mark.gpu_needs(memory="16GiB")
-
-        @pytest.fixture(scope="module")
-        def model(): return allocate("14GiB")
-
-        def test_first(model): use("2GiB")
-        def test_second(model): use("2GiB")
-    """)
+    suite.copy("needs_with_a_fixture.py")
     suite.run("--gpu-needs-wait=0").assert_outcomes(passed=2)

@@ -2,69 +2,76 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import Annotated
 
+import msgspec
 import pytest
 
+from gpuprobe.units import MIB
 from pytest_gpuprobe import internals
 
-_KEY = "gpuprobe/history"
-_USUAL_CONTEXT = 768 * 2**20
+USUAL_CONTEXT = 768 * MIB
+"""A guess at a CUDA context's size, for use until one has been measured."""
+_CACHE_KEY = "gpuprobe/history"
 
 
-@dataclass(frozen=True)
-class History:
-    sizes: dict[str, int] = field(default_factory=dict)
+class History(msgspec.Struct, frozen=True):
+    """The sizes, in bytes, and times that scheduling goes by."""
+
+    sizes: dict[str, int] = msgspec.field(default_factory=dict)
     """`added`, by test."""
-    seconds: dict[str, float] = field(default_factory=dict)
-    fixtures: dict[str, int] = field(default_factory=dict)
-    resident: dict[str, int] = field(default_factory=dict)
+    seconds: dict[str, float] = msgspec.field(default_factory=dict)
+    fixtures: dict[str, int] = msgspec.field(default_factory=dict)
+    """`added`, by wider fixture."""
+    resident: dict[str, int] = msgspec.field(default_factory=dict)
     """What a worker had in use when it began each test: its wider fixtures, as a rule."""
-    context: int = _USUAL_CONTEXT
+    context: Annotated[int, msgspec.Meta(ge=1)] = USUAL_CONTEXT
 
     def size(self, test: str, fixtures: Iterable[str] = ()) -> int:
         """What a test needs, with the wider fixtures that it will have to set up. 0 if unknown."""
         return self.sizes.get(test, 0) + sum(self.fixtures.get(fixture, 0) for fixture in fixtures)
 
     def updated(self, newer: "History") -> "History":
-        context = self.context if newer.context == _USUAL_CONTEXT else newer.context
+        """This history, with whatever `newer` knows in place of its own figures."""
         return History(
-            self.sizes | newer.sizes,
-            self.seconds | newer.seconds,
-            self.fixtures | newer.fixtures,
-            self.resident | newer.resident,
-            context,
+            sizes=self.sizes | newer.sizes,
+            seconds=self.seconds | newer.seconds,
+            fixtures=self.fixtures | newer.fixtures,
+            resident=self.resident | newer.resident,
+            context=self.context if newer.context == USUAL_CONTEXT else newer.context,
         )
 
     def most_workers(self, tests: Iterable[str], free: int) -> int | None:
-        """How many workers a card can have, if each test must fit while the others idle with their fixtures.
+        """How many workers a GPU can have, if each test must fit while the others idle with their fixtures.
 
         None if no test is known to fit even alone.
         """
-        needs = [(self.sizes[test], self.resident.get(test, 0)) for test in tests if test in self.sizes]
-        fitting = [(size, kept) for size, kept in needs if 0 < size + kept <= free - self.context]
-        if not fitting:
+        room = free - self.context
+        most_needed = most_resident = 0
+        for test in tests:
+            resident = self.resident.get(test, 0)
+            if test in self.sizes and 0 < self.sizes[test] + resident <= room:
+                most_needed = max(most_needed, self.sizes[test] + resident)
+                most_resident = max(most_resident, resident)
+        if not most_needed:
             return None
-        idle = self.context + max(kept for _, kept in fitting)
-        return 1 + (free - self.context - max(map(sum, fitting))) // idle
+        idle_worker = self.context + most_resident
+        return 1 + (room - most_needed) // idle_worker
 
     @classmethod
     def load(cls, config: pytest.Config) -> "History":
+        """The history in pytest's cache. It is only a cache, so a damaged one counts as empty."""
         cache = internals.early_cache(config)
+        if cache is None:
+            return cls()
         try:
-            stored = cls(**cache.get(_KEY, {})) if cache else cls()
-            return cls(
-                {test: int(size) for test, size in stored.sizes.items()},
-                {test: float(seconds) for test, seconds in stored.seconds.items()},
-                {fixture: int(size) for fixture, size in stored.fixtures.items()},
-                {test: int(size) for test, size in stored.resident.items()},
-                max(1, int(stored.context)),
-            )
-        except (TypeError, ValueError, AttributeError, OverflowError):  # it is only a cache
+            return msgspec.convert(cache.get(_CACHE_KEY, {}), cls)
+        except (msgspec.ValidationError, UnicodeError):
             return cls()
 
     def save(self, config: pytest.Config) -> None:
+        """Replace the history in pytest's cache."""
         if cache := internals.early_cache(config):
             with warnings.catch_warnings():  # pytest has its own say about a cache that cannot be written
                 warnings.simplefilter("ignore", pytest.PytestCacheWarning)
-                cache.set(_KEY, vars(self))
+                cache.set(_CACHE_KEY, msgspec.to_builtins(self))

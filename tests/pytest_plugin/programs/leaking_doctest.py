@@ -1,0 +1,7 @@
+"""A doctest that leaks."""
+
+
+def documented():
+    """
+    >>> KEPT.append(allocate("64MiB"))
+    """

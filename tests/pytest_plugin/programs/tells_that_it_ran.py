@@ -1,0 +1,7 @@
+"""Leaves the file `ran`."""
+
+from suite_tools import tell
+
+
+def test_it():
+    tell("ran")
