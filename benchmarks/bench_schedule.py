@@ -1,12 +1,14 @@
 """`--gpu-schedule` beside a serial run and plain xdist, on suites drawn from fresh seeds.
 
-Tests hold memory and sleep, so this measures the scheduling and not a card's speed. Sizes are shares of the
-first card's free memory. SEEDS=1,2 repeats a run.
+Tests hold memory and sleep, so this measures the scheduling and not a GPU's speed. Sizes are shares of the
+first GPU's free memory. SEEDS=1,2 repeats a run.
 """
 
+import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,15 +21,7 @@ import gpuprobe
 
 WORKERS = 6
 TESTS = 60
-SUITE = """
-import time, pytest
-from gpuprobe.testing import allocate
-
-@pytest.mark.parametrize(("size", "seconds"), {cases!r})
-def test_it(size, seconds):
-    with allocate(size):
-        time.sleep(seconds)
-"""
+SUITE = Path(__file__).parent / "programs" / "hold_and_sleep.py"
 
 
 def _cases(seed: int, free: int, largest: float) -> list[tuple[int, float]]:
@@ -53,7 +47,8 @@ def _pytest(folder: Path, *arguments: str) -> tuple[float, int]:
 def _compare(seed: int, free: int, *, fits: bool) -> list[Result]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "test_it.py").write_text(SUITE.format(cases=_cases(seed, free, 0.1 if fits else 0.83)))
+        shutil.copyfile(SUITE, folder / "test_it.py")
+        (folder / "cases.json").write_text(json.dumps(_cases(seed, free, 0.1 if fits else 0.83)))
         plain, failures = _pytest(folder, f"-n{WORKERS}")
         if fits:
             peer, share, against = f"plain `-n {WORKERS}`", 1.1, plain
@@ -72,6 +67,7 @@ def _compare(seed: int, free: int, *, fits: bool) -> list[Result]:
 
 
 def run() -> list[Result]:
+    """For each seed, time a suite that fits on the GPU and one that does not."""
     free = gpuprobe.devices()[0].free
     seeds = os.environ.get("SEEDS")
     drawn = map(int, seeds.split(",")) if seeds else random.sample(range(10_000), 3)

@@ -1,5 +1,7 @@
 """A doctest that leaks."""
 
+from suite_tools import KEPT, allocate  # noqa: F401 (the doctest uses them)
+
 
 def documented():
     """
