@@ -63,7 +63,7 @@ def test_a_baseline_keeps_any_tests_name(baseline):
 @pytest.mark.parametrize(
     ("stored", "expected"),
     [
-        ({"sizes": {"test[\udcff]": 5}, "later": 1}, History(sizes={"test[\udcff]": 5})),
+        ({"sizes": {"test[中]": 5}, "later": 1}, History(sizes={"test[中]": 5})),
         ({"sizes": {"test": "large"}}, History()),
         ({"context": 0}, History()),
         ([], History()),
