@@ -133,7 +133,7 @@ def test_if_lightning_changes_under_it_the_job_goes_on(job):
 
 
 def test_sick_drivers_give_right_figures_or_none(machine, tmp_path):
-    machine.real_bindings()
+    machine.real_torch("1x24GiB")
     result = machine.run(
         IMPORTS
         + """

@@ -3,7 +3,7 @@ import pytest
 import gpuprobe
 from lightning_callback.logs import IMPORTS, curves, events, peaks, rows, shown
 from machines import MIB
-from stand_in_driver import CONTEXT, UNLISTED
+from stand_in_driver import CONTEXT
 
 SIZES = {"sanity_check": 100, "train": 200, "validate": 900, "test": 300, "predict": 400}
 
@@ -245,8 +245,6 @@ def test_endless_stage_names_are_cut_off_with_one_warning(job, tmp_path):
 
 
 def test_the_drivers_own_reserve_is_no_room(machine):
-    machine.real_bindings()
+    machine.real_torch("1x24GiB")
     result = machine.run(IMPORTS + "        trainer().test(Model(), data(1))")
-    assert rows(result.stderr)["test"][1] == gpuprobe.format_size(
-        24 * 1024 * MIB - 300 * MIB - CONTEXT - UNLISTED
-    )
+    assert rows(result.stderr)["test"][1] == gpuprobe.format_size((24 * 1024 - 300) * MIB - CONTEXT)

@@ -1,3 +1,4 @@
+import os
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -209,7 +210,7 @@ def test_pyargs_tells_like_named_tests_apart(suite, machine, monkeypatch):
         (machine.folder / package).mkdir()
         (machine.folder / package / "__init__.py").touch()
         suite.write(f"def test_it(): use({size!r})", machine.folder / package / "test_same.py")
-    monkeypatch.setenv("PYTHONPATH", str(machine.folder))
+    monkeypatch.setenv("PYTHONPATH", str(machine.folder), prepend=os.pathsep)
     tests = suite.report("--pyargs", "first", "second", "--rootdir=.").json["tests"]
     assert {test["nodeid"]: test["added_bytes"] for test in tests} == {
         "first/test_same.py::test_it": 10 * MIB,

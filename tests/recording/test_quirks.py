@@ -39,9 +39,11 @@ def test_our_memory_is_right_beside_a_neighbour_and_says_how_it_is_known(machine
     first, second = machine.value(TWO_SPANS)
     assert (first["added"], first["kept"], second["added"]) == (200 * MIB, 0, 100 * MIB)
     assert (second["footprint"], second["attribution"]) == (100 * MIB + CONTEXT, attribution)
-    assert second["others"] == (None if attribution == "device" else 2 * GIB + CONTEXT)
+    # A hidden neighbour is known only as the memory that no listed process has.
+    neighbour = 2 * GIB + CONTEXT + (UNLISTED if "hidden_neighbours" in quirks else 0)
+    assert second["others"] == (None if attribution == "device" else neighbour)
     assert second["shared"] is not False
-    assert (second["energy"] is None) == ("no_power" in quirks)
+    assert (second["energy"] is None) == ("no_power" in quirks or "mig" in quirks)  # slices have no power
 
 
 def test_the_card_is_the_one_that_cuda_uses_among_unlike_ones(machine, monkeypatch):

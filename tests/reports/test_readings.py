@@ -148,7 +148,7 @@ def test_a_mig_slice_has_memory_and_no_load(machine):
     machine.run(ALLOCATING)
     report(machine.folder / "r.jsonl", "--html", machine.folder / "r.html")
     card = page_data(machine.folder / "r.html")["cards"][0]
-    assert card["label"] == "GPU 0 (MIG 0/0)"
+    assert card["label"] == "GPU 0 (MIG 1/0)"
     assert max(itertools.accumulate(card["layers"][0]["mib"])) * MIB >= 2 * GIB
     assert set(card["load"]) == set(card["ourLoad"]) == {None}
     assert "n/a load: the driver gives no load" in report(machine.folder / "r.jsonl").stdout

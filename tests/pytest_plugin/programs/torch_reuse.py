@@ -23,8 +23,8 @@ def test_large_again():
 
 
 def test_fails():
-    block = tensor(500)
-    assert block is None
+    _block = tensor(500)
+    raise AssertionError("the traceback keeps the block")
 
 
 def test_idle():
