@@ -8,7 +8,8 @@ from typing import Any, Literal
 import pytest
 
 from gpuprobe import Figures, Usage, driver, format_size, printable
-from gpuprobe.recording import Parts, wording
+from gpuprobe._text import counted
+from gpuprobe.accounting import Parts
 from pytest_gpuprobe.keys import report_key
 
 Kind = Literal["leak", "limit", "baseline", "memory"]
@@ -37,7 +38,7 @@ def largest(usage: Usage, figure: Literal["added", "kept"]) -> Figures:
 
 def why_unusable(usage: Usage) -> str | None:
     """Why no verdict can rest on these figures."""
-    if usage.added is None:
+    if usage.kept is None:
         return usage.reason or "the driver gave no figures"
     if usage.attribution == "device" and usage.shared:
         return "the driver does not say whose memory is whose, and others were on the card"
@@ -84,7 +85,7 @@ def summarize(terminal: Any, reports: Iterable[pytest.TestReport]) -> None:
             elif finding.level == "note":
                 grouped[finding.message].append(report_key(report))
     for message, names in grouped.items():
-        lines.append(f"{wording.counted(len(names), 'test')}: {message}")
+        lines.append(f"{counted(len(names), 'test')}: {message}")
         lines += [f"  {name}" for name in names[:_SHOWN] if name]
         lines += [f"  and {len(names) - _SHOWN} more"] if names[_SHOWN:] and names[0] else []
     if lines:

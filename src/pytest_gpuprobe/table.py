@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpuprobe import Usage, format_size, printable
-from gpuprobe.recording import wording
+from gpuprobe._text import counted
+from gpuprobe.accounting import wording
 from pytest_gpuprobe.rows import Rows
 
 _COLUMNS = "{:>10} {:>10} {:>10} {:>10} {:>5} {:>8}  {}"
@@ -12,7 +13,7 @@ _FIGURES = ("added", "peak", "kept", "footprint", "load", "duration")
 
 
 def _used_gpu(usage: Usage) -> bool:
-    return bool(usage.added or usage.kept or usage.load or usage.new_context)
+    return bool(usage.added or usage.kept or usage.load or usage.new_context or usage.lower_bound)
 
 
 def _line(name: str, usage: Usage) -> str:
@@ -25,7 +26,7 @@ def _section(noun: str, rows: Sequence[tuple[str, Usage]], top: int) -> Iterator
         yield _COLUMNS.format("added", "peak", "kept", "footprint", "load", "time", noun)
         yield from (_line(name, usage) for name, usage in ordered[: top or None])
     if 0 < top < len(ordered):
-        yield f"and {wording.counted(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
+        yield f"and {counted(len(ordered) - top, 'more ' + noun)}; --gpu-report-top=0 shows all"
 
 
 def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
@@ -39,15 +40,16 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
         if neighbours
         else "nothing"
     )
-    yield f"{idle} of {wording.counted(len(ran), 'test')} never used the GPU. Neighbours held {held}."
+    yield f"{idle} of {counted(len(ran), 'test')} never used the GPU. Neighbours held {held}."
     for reason, count in Counter(usage.reason for usage in ran if usage.added is None).items():
-        yield f"{wording.counted(count, 'test')} n/a: {reason}."
+        yield f"{counted(count, 'test')} n/a: {reason}."
     for attribution, count in Counter(usage.attribution for usage in ran).items():
         if attribution in wording.ATTRIBUTIONS:
-            yield f"{wording.counted(count, 'test')} `{attribution}`: {wording.ATTRIBUTIONS[attribution]}."
+            yield f"{counted(count, 'test')} `{attribution}`: {wording.ATTRIBUTIONS[attribution]}."
     legend = ["~ marks a sampled or estimated figure."] * any(
         wording.is_estimate(usage, "added") or wording.is_estimate(usage, "load") for usage in shown
     )
+    legend += [f"{wording.LOWER_BOUND}."] * any(usage.lower_bound and bool(usage.added) for usage in shown)
     legend += [
         f"Load n/a: {reason}." for reason in dict.fromkeys(usage.load_reason for usage in shown) if reason
     ]
@@ -56,7 +58,7 @@ def _notes(rows: Rows, shown: Sequence[Usage]) -> Iterator[str]:
 
 
 def lines(rows: Rows, top: int) -> list[str]:
-    known = [row for row in rows.tests if row.usage.added is not None]
+    known = [row for row in rows.tests if row.usage.added is not None or row.usage.lower_bound]
     tests = [
         (row.key if row.outcome == "passed" else f"{row.key} ({row.outcome})", row.usage)
         for row in known
