@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gpuprobe.accounting import Figures, Usage
     from gpuprobe.driver import Device, devices
     from gpuprobe.measuring import Recorder, mark, measure, record, stage
-    from gpuprobe.recording import Recording, read
+    from gpuprobe.reports.recording import Recording, read
     from gpuprobe.sharing import Hold, Lease, hold, rank, select
 
 # Subpackages load on first use, so that importing gpuprobe costs next to nothing.
@@ -23,7 +23,7 @@ _HOMES = {
     "driver": ("Device", "devices"),
     "accounting": ("Figures", "Usage"),
     "measuring": ("Recorder", "mark", "measure", "record", "stage"),
-    "recording": ("Recording", "read"),
+    "reports.recording": ("Recording", "read"),
     "sharing": ("Hold", "Lease", "hold", "rank", "select"),
 }
 

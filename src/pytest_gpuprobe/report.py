@@ -4,9 +4,11 @@ import json
 from collections.abc import Generator
 from typing import Any
 
+import msgspec
 import pytest
 
 from gpuprobe import GPUProbeError, Usage, printable, reports
+from gpuprobe.recording import Facts
 from pytest_gpuprobe import table
 from pytest_gpuprobe.measuring import Measuring
 from pytest_gpuprobe.rows import Rows
@@ -38,7 +40,9 @@ def as_json(rows: Rows) -> dict[str, object]:
                 "worker": row.worker,
                 **_figures(row.usage),
                 "phases": {name: reports.figures_json(span.usage) for name, span in row.phases.items()},
-                "findings": rows.recording.notes.get(("test", row.key), {}).get("findings", []),
+                "findings": msgspec.to_builtins(
+                    rows.recording.notes.get(("test", row.key), Facts()).findings
+                ),
             }
             for row in rows.tests
         ],

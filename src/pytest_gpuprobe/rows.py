@@ -41,7 +41,7 @@ class Rows:
         states: set[tuple[int, tuple[tuple[int, int | None], ...]]] = set()
         for event in self.recording.events():
             if isinstance(event, Sample) and event.processes is not None and (event.uuid in used or not used):
-                ours.update(filter(event.is_ours, event.processes))
+                ours.update(filter(event.is_the_jobs, event.processes))
                 states.add((event.hidden, tuple(event.processes.items())))
         return max(
             (
@@ -62,10 +62,10 @@ def make_rows(recording: Recording, outcomes: Mapping[str, str], write_error: st
             phases.setdefault(span.source, {})[span.name] = span
         elif span.kind == "test":
             own = phases.pop(span.source, {})
-            if not span.tags.get("again"):
+            if not span.tags.again:
                 tests[span.name] = span, own
         elif span.kind == "fixture":
-            fixtures.setdefault(span.tags["key"], []).append(span)
+            fixtures.setdefault(span.tags.key or "", []).append(span)
 
     reason = (
         f"the recording could not be written: {write_error}" if write_error else "the test was not recorded"
@@ -82,7 +82,7 @@ def make_rows(recording: Recording, outcomes: Mapping[str, str], write_error: st
         recording,
         [test_row(key, outcome) for key, outcome in outcomes.items()],
         [
-            FixtureRow(key, spans[0].name, spans[0].tags["scope"], combine(span.usage for span in spans))
+            FixtureRow(key, spans[0].name, spans[0].tags.scope or "", combine(span.usage for span in spans))
             for key, spans in fixtures.items()
         ],
     )

@@ -1,4 +1,4 @@
-"""How figures read to a person, so that every table and line says the same. Pure."""
+"""How figures read to a person, so that every table and line says the same."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -6,27 +6,33 @@ from gpuprobe.accounting.figures import Figures
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 ATTRIBUTIONS: Mapping[str | None, str] = {
-    "matched": "the driver lists the host's PIDs, and ours was worked out",
-    "device": "the whole card's change, since the driver does not say whose memory is whose",
+    "matched": "the driver lists the host's PIDs, and this process's was worked out",
+    "device": "the whole GPU's change, since the driver does not say whose memory is whose",
     "allocator": "the frameworks' counters alone, since the driver's figures could not be used",
 }
 """What each attribution means, but for `pid`, which needs no remark."""
 SAMPLED = "sampled or bounded, so a brief peak may be missed"
 LOWER_BOUND = ">= marks a lower bound: a library reused memory that it had before, and does not tell how much"
-SHARED = "an estimate, since others were on the card"
-NEW_CONTEXT = "memory made along with a new CUDA context may pass for it, and is then left out"
+SHARED = "an estimate, since others were on the GPU"
+NEW_CONTEXT = "CUDA was started, so part of the memory cannot be told from CUDA's own, and may be left out"
+
+_JOULES_IN_A_KWH = 3.6e6
 
 
 def format_percent(percent: float | None) -> str:
+    """Such as `85%`."""
     return UNKNOWN if percent is None else f"{percent:.0f}%"
 
 
 def format_energy(joules: float | None) -> str:
+    """In J, kJ or kWh."""
     if joules is None:
         return UNKNOWN
-    if joules >= 3.6e5:
-        return f"{joules / 3.6e6:.2f} kWh"
-    return f"{joules / 1000:.1f} kJ" if joules >= 999.5 else f"{joules:.{0 if joules >= 9.95 else 1}f} J"
+    if joules >= _JOULES_IN_A_KWH / 10:
+        return f"{joules / _JOULES_IN_A_KWH:.2f} kWh"
+    if joules >= 999.5:
+        return f"{joules / 1000:.1f} kJ"
+    return f"{joules:.0f} J" if joules >= 9.95 else f"{joules:.1f} J"
 
 
 _FORMATS: Mapping[str, Callable[[float | None], str]] = {
@@ -42,15 +48,24 @@ def format_value(figure: str, value: float | None) -> str:
 
 
 def is_estimate(figures: Figures, figure: str) -> bool:
-    """A zero can be an estimate too. An unknown figure is not one."""
-    rough = figures.shared if figure == "load" else figure in ("peak", "added") and not figures.exact
-    return bool(rough) and getattr(figures, figure) is not None
+    """Whether a figure is known but not exact. A zero can be an estimate too."""
+    if getattr(figures, figure) is None:
+        return False
+    if figure == "load":
+        return bool(figures.shared)
+    return figure in ("peak", "added") and not figures.exact
+
+
+def sign(figures: Figures, figure: str) -> str:
+    """What goes before a figure: `>=` for a lower bound, `~` for another estimate, or nothing."""
+    if not is_estimate(figures, figure):
+        return ""
+    return ">=" if figures.lower_bound and figure != "load" else "~"
 
 
 def format_figure(figures: Figures, figure: str) -> str:
-    """One figure with its unit, after `>=` if it is a lower bound, or `~` if it is another estimate."""
-    sign = ">=" if figures.lower_bound and figure != "load" else "~"
-    return sign * is_estimate(figures, figure) + format_value(figure, getattr(figures, figure))
+    """One figure with its sign and unit."""
+    return sign(figures, figure) + format_value(figure, getattr(figures, figure))
 
 
 def attribution_note(figures: Figures) -> str | None:

@@ -1,4 +1,4 @@
-"""The frameworks' memory pools, which hide reuse from the driver. One module per framework."""
+"""The frameworks' allocators, which cache memory and so hide its reuse from the driver. One module each."""
 
 from gpuprobe.allocators.base import Allocator, AllocatorReading
 from gpuprobe.allocators.combined import ALLOCATORS, cache_left, fill_caches, release_caches

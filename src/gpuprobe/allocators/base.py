@@ -1,7 +1,11 @@
 """What gpuprobe needs from a framework's allocator."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct, structs
+
+from gpuprobe._json import Bytes
 
 Caveat = Literal["failed_request", "unreported_cache", "unreadable"]
 """Why a reading is less than the whole story.
@@ -12,16 +16,19 @@ Caveat = Literal["failed_request", "unreported_cache", "unreadable"]
 """
 
 
-class AllocatorReading(NamedTuple):
-    """Bytes now, and their highs since the previous reading. Not `exact` if `peak` is an estimate."""
+class AllocatorReading(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+    """An allocator's bytes on one GPU now, and their highs since the previous reading."""
 
-    used: int = 0
-    peak: int = 0
-    reserved: int = 0
-    reserved_peak: int = 0
+    used: Bytes = 0
+    peak: Bytes = 0
+    reserved: Bytes = 0
+    """What it has taken from the driver: `used`, and its cache."""
+    reserved_peak: Bytes = 0
     exact: bool = True
-    caveats: Sequence[Caveat] = ()
-    unseen: int = 0
+    """False if `peak` is an estimate."""
+    caveats: tuple[str, ...] = ()
+    """Each is a `Caveat`, or one of a later release."""
+    unseen: Bytes = 0
     """How much higher than `peak` it may have been."""
 
     def at_rest(self) -> "AllocatorReading":
@@ -32,12 +39,13 @@ class AllocatorReading(NamedTuple):
     def then(self, later: "AllocatorReading") -> "AllocatorReading":
         """Two readings in a row, as one."""
         peak = max(self.peak, later.peak)
-        return later._replace(
+        return structs.replace(
+            later,
             peak=peak,
             unseen=max(self.peak + self.unseen, later.peak + later.unseen) - peak,
             reserved_peak=max(self.reserved_peak, later.reserved_peak),
             exact=self.exact and later.exact,
-            caveats=(*self.caveats, *later.caveats),
+            caveats=self.caveats + later.caveats,
         )
 
     def plus(self, other: "AllocatorReading") -> "AllocatorReading":
@@ -48,7 +56,7 @@ class AllocatorReading(NamedTuple):
             self.reserved + other.reserved,
             self.reserved_peak + other.reserved_peak,
             self.exact and other.exact,
-            (*self.caveats, *other.caveats),
+            self.caveats + other.caveats,
             self.unseen + other.unseen,
         )
 

@@ -1,10 +1,12 @@
-"""All the pools of this process, as one."""
+"""All the allocators of this process, as one."""
 
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from msgspec import structs
 
 from gpuprobe import driver
-from gpuprobe._guard import interrupts
+from gpuprobe._guard import Guard, warn
 from gpuprobe.allocators.base import Allocator, AllocatorReading, Cache
 from gpuprobe.allocators.cupy import CupyAllocator
 from gpuprobe.allocators.jax import JaxAllocator
@@ -18,98 +20,87 @@ _EMPTY = AllocatorReading()
 class Allocators:
     """There is one per process, since the frameworks' counters and our hooks in them are global."""
 
-    def __init__(self) -> None:
-        self._pools: list[Allocator] = [
-            TorchAllocator(),
-            CupyAllocator(),
-            JaxAllocator(),
-            NumbaAllocator(),
-            UnreadableAllocator(),
-        ]
+    def __init__(self, allocators: list[Allocator]) -> None:
+        self._guards = {allocator: Guard(partial(self._drop, allocator)) for allocator in allocators}
         self._at_rest: dict[tuple[Allocator, str], AllocatorReading] = {}
-        self.on_release: Callable[[], None] = lambda: None
+        self.around_release: Callable[[], None] = lambda: None
+        """Called before and after a cache is given back, after which other memory may take its place."""
 
-    def _edge(self) -> None:
-        self.on_release()
+    def _around_release(self) -> None:
+        self.around_release()
 
-    def _drop(self, pool: Allocator, error: Exception) -> None:
-        if interrupts(error):
-            raise error
-        if pool not in self._pools:
-            return
-        self._pools = [UnreadableAllocator(always=True) if other is pool else other for other in self._pools]
-        logging.getLogger("gpuprobe").warning(
-            "gpuprobe: %s failed (%r); its memory now counts as the driver sees it",
-            type(pool).__name__,
-            error,
-        )
+    def _drop(self, allocator: Allocator, error: Exception) -> None:
+        """A framework's internals have moved. The job must go on."""
+        others = {other: guard for other, guard in self._guards.items() if other is not allocator}
+        self._guards = others | {UnreadableAllocator(always=True): Guard()}
+        warn(f"{type(allocator).__name__} failed ({error!r}); its memory now counts as the driver sees it")
 
     def active(self) -> list[Allocator] | None:
-        """The pools that may be using a GPU; None while a graph is being captured."""
+        """The allocators that may be using a GPU; None while a graph is being captured."""
         active = []
-        for pool in self._pools:
-            try:
-                if pool.attach(self._edge):
-                    if pool.capturing():
+        for allocator, guard in self._guards.items():
+            with guard:
+                if allocator.attach(self._around_release):
+                    if allocator.capturing():
                         return None
-                    active.append(pool)
-            except Exception as error:  # a framework's internals moved; the job must go on
-                self._drop(pool, error)
+                    active.append(allocator)
         return active
 
-    def read(self, active: list[Allocator], contexts: dict[int, str]) -> dict[str, AllocatorReading]:
-        """Sums by UUID. Peaks of two pools that both moved may not have coincided, so are not exact."""
+    def _read_one(self, allocator: Allocator, contexts: Mapping[int, str]) -> dict[int, AllocatorReading]:
+        if guard := self._guards.get(allocator):
+            with guard:
+                return allocator.read(contexts)
+        return {}
+
+    def read(self, active: list[Allocator], contexts: Mapping[int, str]) -> dict[str, AllocatorReading]:
+        """Sums by UUID. Peaks of two allocators that both moved may not have coincided, so are not exact."""
         sums: dict[str, AllocatorReading] = {}
         moved: set[str] = set()
-        for pool in active if contexts else ():
-            try:
-                readings = pool.read(contexts)
-            except Exception as error:
-                self._drop(pool, error)
-                continue
-            for ordinal, reading in readings.items():
+        for allocator in active if contexts else ():
+            for ordinal, reading in self._read_one(allocator, contexts).items():
                 uuid = contexts[ordinal]
-                if reading != self._at_rest.get((pool, uuid), _EMPTY):
-                    self._at_rest[pool, uuid] = reading.at_rest()
-                    reading = reading._replace(exact=False) if uuid in moved else reading
+                if reading != self._at_rest.get((allocator, uuid), _EMPTY):
+                    self._at_rest[allocator, uuid] = reading.at_rest()
+                    if uuid in moved:
+                        reading = structs.replace(reading, exact=False)
                     moved.add(uuid)
                 sums[uuid] = sums[uuid].plus(reading) if uuid in sums else reading
         return sums
 
     def on_gpu(self, ordinal: int) -> list[Allocator]:
-        """The pools that may have memory on a GPU. Starts nothing."""
-        return (self.active() or []) if ordinal in driver.cuda().contexts() else []
+        """The allocators that may have memory on a GPU. Starts nothing."""
+        if ordinal not in driver.cuda().contexts():
+            return []
+        return self.active() or []
 
-    def cache(self, pool: Allocator, ordinal: int) -> Cache:
-        try:
-            return pool.cache(ordinal)
-        except Exception as error:
-            self._drop(pool, error)
-            return Cache(None)
+    def cache(self, allocator: Allocator, ordinal: int) -> Cache:
+        """What an allocator has cached on a GPU. The size is unknown if it cannot be read."""
+        with self._guards.get(allocator, Guard()):
+            return allocator.cache(ordinal)
+        return Cache(None)
 
 
-ALLOCATORS = Allocators()
+ALLOCATORS = Allocators(
+    [TorchAllocator(), CupyAllocator(), JaxAllocator(), NumbaAllocator(), UnreadableAllocator()]
+)
 
 
 def release_caches() -> None:
-    """Give the driver back what this process's pools have cached. Starts nothing."""
+    """Give the driver back what this process's allocators have cached. Starts nothing."""
     active = ALLOCATORS.active()
     if active and driver.cuda().contexts():
-        ALLOCATORS.on_release()
-        for pool in active:
-            pool.release_cache()
-        ALLOCATORS.on_release()
+        ALLOCATORS.around_release()
+        for allocator in active:
+            allocator.release_cache()
+        ALLOCATORS.around_release()
 
 
 def cache_left(ordinal: int) -> list[Cache]:
-    """What each pool still has cached on a GPU after `release_caches`."""
-    return [ALLOCATORS.cache(pool, ordinal) for pool in ALLOCATORS.on_gpu(ordinal)]
+    """What each allocator still has cached on a GPU after `release_caches`."""
+    return [ALLOCATORS.cache(allocator, ordinal) for allocator in ALLOCATORS.on_gpu(ordinal)]
 
 
 def fill_caches(ordinal: int) -> list[Callable[[], None]]:
     """Take as much of `cache_left` as can be had. Returns the functions that give it back."""
-    return [
-        pool.fill_cache(ordinal)
-        for pool in ALLOCATORS.on_gpu(ordinal)
-        if ALLOCATORS.cache(pool, ordinal).size
-    ]
+    cached = [each for each in ALLOCATORS.on_gpu(ordinal) if ALLOCATORS.cache(each, ordinal).size]
+    return [allocator.fill_cache(ordinal) for allocator in cached]

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from gpuprobe._guard import interrupts
+from gpuprobe._guard import Guard
 from gpuprobe.allocators.base import UNREADABLE, Allocator, AllocatorReading, Cache, fill
 
 
@@ -45,16 +45,17 @@ class CupyAllocator(Allocator):
         self._ordinals: dict[int, int] = {}
         """By pointer. A block may be freed while another GPU is current."""
         self._filled: Counter[int] = Counter()
-        self._hook_error: Exception | None = None
+        self._hook_errors: list[Exception] = []
 
     def attach(self, edge: Callable[[], None]) -> bool:
+        """Hook into CuPy if it has been imported, and say whether it may be using a GPU."""
         if self._cupy is None:
             cupy = sys.modules.get("cupy")
             if not isinstance(cupy, ModuleType) or "get_default_memory_pool" not in vars(cupy):
                 return False  # absent, a mock, or half imported
             self._cupy, self._current = cupy, cupy.cuda.runtime.getDevice
-        if self._hook_error:
-            raise self._hook_error
+        if self._hook_errors:
+            raise self._hook_errors[0]
         if not hasattr(self._thread, "hook"):  # CuPy's hooks apply to the thread that enters them
             self._thread.hook = self._make_hook()
             self._thread.hook.__enter__()
@@ -71,14 +72,10 @@ class CupyAllocator(Allocator):
 
     def _grew(self, mem_size: int, mem_ptr: int, **details: int) -> None:
         """Runs inside the user's allocation, so a failure is kept for the next reading."""
-        try:
-            if mem_ptr:
+        if mem_ptr:
+            with Guard(self._hook_errors.append):
                 self._counts[self._current()].reserved += mem_size
                 self._find_pools()
-        except Exception as error:
-            if interrupts(error):
-                raise
-            self._hook_error = error
 
     def _allocated(self, mem_size: int, mem_ptr: int, **details: int) -> None:
         if mem_ptr:  # else the request failed
@@ -109,6 +106,7 @@ class CupyAllocator(Allocator):
         )
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
+        """A reading of each GPU."""
         self._find_pools()
         readings = {ordinal: self._read(ordinal) for ordinal in ordinals}
         if self._is_readable():
@@ -127,16 +125,18 @@ class CupyAllocator(Allocator):
         peak = max(used, count.peak, reserved - count.reserved)
         # `free_all_blocks` cannot be wrapped, and other memory may have taken the cache's place unseen.
         exact = (used, reserved) == (count.used, count.reserved)
-        filled = self._filled[ordinal]
+        filled = min(used, self._filled[ordinal])
         return AllocatorReading(used - filled, peak - filled, reserved, max(reserved, count.reserved), exact)
 
     def release_cache(self) -> None:
+        """Give the driver back what CuPy can."""
         self._find_pools()
         for pools in list(self._pools.values()):
             for pool in list(pools):
                 pool.free_all_blocks()
 
     def cache(self, ordinal: int) -> Cache:
+        """What CuPy still has cached."""
         used, reserved = self._sizes(ordinal)
         return Cache(reserved - used if self._is_readable() else None, 0, reserved)
 
@@ -154,6 +154,7 @@ class CupyAllocator(Allocator):
         return None
 
     def fill_cache(self, ordinal: int) -> Callable[[], None]:
+        """Take the cached blocks, and return what gives them back."""
         blocks: list[object] = []
 
         def take(size: int) -> bool:

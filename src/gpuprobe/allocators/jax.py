@@ -32,6 +32,7 @@ class JaxAllocator(Allocator):
         self._previous: dict[int, Stats] = {}
 
     def attach(self, edge: Callable[[], None]) -> bool:
+        """Whether JAX may be using a GPU."""
         # Asking JAX for its devices before it has started would create a context.
         started = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None)
         return bool(started and started() is True)
@@ -46,6 +47,7 @@ class JaxAllocator(Allocator):
         return found
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
+        """A reading of each GPU."""
         found = self._stats(ordinals)
         readings = {
             ordinal: reading_from(self._previous.get(ordinal, {}), found[ordinal]) for ordinal in found
@@ -54,6 +56,7 @@ class JaxAllocator(Allocator):
         return readings
 
     def cache(self, ordinal: int) -> Cache:
+        """What JAX still has cached."""
         stats = self._stats([ordinal]).get(ordinal)
         if not stats or "pool_bytes" not in stats:
             return Cache(None, 0, stats["bytes_in_use"]) if stats else Cache()

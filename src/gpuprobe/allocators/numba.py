@@ -27,9 +27,11 @@ class NumbaAllocator(Allocator):
         self._previous: dict[int, int] = {}
 
     def attach(self, edge: Callable[[], None]) -> bool:
+        """Whether Numba may be using a GPU."""
         return "numba.cuda" in sys.modules
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
+        """A reading of each GPU."""
         wanted, readings = set(ordinals), {}
         for ordinal, queue in _pending_frees().items():
             if ordinal in wanted:
@@ -39,5 +41,6 @@ class NumbaAllocator(Allocator):
         return readings
 
     def release_cache(self) -> None:
+        """Give the driver back what Numba can."""
         for queue in _pending_frees().values():
             queue.clear()

@@ -15,10 +15,13 @@ class UnreadableAllocator(Allocator):
         self._always = always
 
     def attach(self, edge: Callable[[], None]) -> bool:
+        """Whether such a library may be using a GPU."""
         return self._always or not sys.modules.keys().isdisjoint(_MODULES)
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
+        """A reading of each GPU."""
         return dict.fromkeys(ordinals, UNREADABLE)
 
     def cache(self, ordinal: int) -> Cache:
+        """What such a library still has cached."""
         return Cache(None)

@@ -8,29 +8,37 @@ from types import TracebackType
 from typing import Any, TypeVar, overload
 
 from gpuprobe._text import printable
+from gpuprobe.accounting import wording
 from gpuprobe.accounting.figures import Usage
-from gpuprobe.accounting.wording import SHARED, attribution_note, format_figure, format_percent, is_estimate
+from gpuprobe.measuring.current import edge
 from gpuprobe.measuring.decorating import decorate
-from gpuprobe.measuring.session import Span, edge
+from gpuprobe.measuring.session import Span
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LIVE = {"power", *(field.name for field in fields(Usage))}
 
 
+def _remarks(usage: Usage) -> list[str]:
+    remarks = ["simulated" if usage.simulated else None, usage.reason, wording.attribution_note(usage)]
+    if wording.is_estimate(usage, "load"):
+        remarks.append(f"load is {wording.SHARED}")
+    return list(filter(None, remarks))
+
+
+def _peak_share(usage: Usage) -> str:
+    if usage.peak is None or not usage.total:
+        return wording.format_percent(None)
+    return wording.sign(usage, "peak") + wording.format_percent(100 * usage.peak / usage.total)
+
+
 def one_line(usage: Usage) -> str:
-    share = 100 * usage.peak / usage.total if usage.peak is not None and usage.total else None
-    peak = "~" * (share is not None and is_estimate(usage, "peak")) + format_percent(share)
-    notes = [
-        "simulated" if usage.simulated else None,
-        usage.reason,
-        attribution_note(usage),
-        f"load is {SHARED}" if is_estimate(usage, "load") else None,
-    ]
+    """A span's main figures, and how far to trust them."""
     duration, added, mean, load = (
-        format_figure(usage, name) for name in ("duration", "added", "mean", "load")
+        wording.format_figure(usage, name) for name in ("duration", "added", "mean", "load")
     )
-    line = f"{duration}, added {added}, mean {mean}, peak {peak} of the card, load {load}"
-    return f"{line} ({'; '.join(filter(None, notes))})" if any(notes) else line
+    line = f"{duration}, added {added}, mean {mean}, peak {_peak_share(usage)} of the GPU, load {load}"
+    remarks = _remarks(usage)
+    return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
 class LiveUsage(Usage):
@@ -69,6 +77,7 @@ class Measure:
         edge(end=(self._spans.pop(),))
 
     def __call__(self, function: F) -> F:
+        """Measure each call of `function`."""
         name = self._name or getattr(function, "__qualname__", repr(function))
         return decorate(function, lambda: _printing(name))
 

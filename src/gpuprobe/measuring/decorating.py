@@ -10,6 +10,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def decorate(function: F, around: Callable[[], AbstractContextManager[object]]) -> F:
+    """`function`, with each of its runs inside a new `around()`."""
+
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         with around():
             return await function(*args, **kwargs)

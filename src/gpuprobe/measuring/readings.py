@@ -1,144 +1,152 @@
-"""Takes an edge's readings from the pools and the sampler, and keeps a sampler alive."""
+"""Takes an edge's readings from the allocators, the holds and the sampler."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from gpuprobe import driver
+from gpuprobe.accounting.edges import Edge
 from gpuprobe.allocators import ALLOCATORS, Allocator, AllocatorReading
-from gpuprobe.recording.format import Record, Sink, now
-from gpuprobe.sampler.client import INTERVAL, NO_ANSWER, Link
+from gpuprobe.measuring.connection import Connection
+from gpuprobe.recording.records import now
+from gpuprobe.sampler.client import NO_ANSWER, SamplerClient
 
 _WAIT_SHARE = 0.01
-"""Quick edges spend at most this share of the time on readings that are unlikely to say anything new."""
 _WAIT_BURST = 0.02
-_MAX_DEATHS, _DEATHS_WITHIN = 3, 60.0
-_EMPTY_POOL = AllocatorReading()
+_NOTHING_ALLOCATED = AllocatorReading()
 
 HELD: dict[str, int] = {}
 """The bytes of this process's holds, by UUID."""
 
 
-@dataclass(eq=False)
-class Outlet:
-    """An open recording, and what it asks of the sampler."""
+class WaitBudget:
+    """Quick edges spend at most 1% of the time on readings that are unlikely to say anything new."""
 
-    sink: Sink
-    interval: float = INTERVAL
-    peers: Collection[int] = ()
+    def __init__(self, time: float) -> None:
+        self._seconds, self._time = _WAIT_BURST, time
+
+    def allows(self, time: float) -> bool:
+        """Whether there is time left for one."""
+        self._seconds = min(_WAIT_BURST, self._seconds + (time - self._time) * _WAIT_SHARE)
+        self._time = time
+        return self._seconds > 0
+
+    def spend(self, seconds: float) -> None:
+        """Take note of one."""
+        self._seconds = max(-_WAIT_BURST, self._seconds - seconds)
 
 
-class Gauge:
+def needs_the_driver(before: AllocatorReading, reading: AllocatorReading) -> bool:
+    """Whether an allocator may have changed what the driver shows, so that the two must be read together."""
+    resized = not reading.reserved == reading.reserved_peak == before.reserved
+    return resized or reading.caveats != before.caveats
+
+
+class Readings:
+    """Puts into each edge whatever has changed since the previous one."""
+
     def __init__(
-        self, by: str, root: int | None, emit: Callable[[Record], None], warn: Callable[[str, str], None]
+        self,
+        connection: Connection,
+        on_late_answer: Callable[[Edge], None],
+        on_trouble: Callable[[str], None],
+        *,
+        own_process: bool,
     ) -> None:
-        """`emit` takes the records that come before an edge's own, and `warn` a topic and a problem."""
-        self._by, self._root, self._emit, self._warn = by, root, emit, warn
-        self.outlets: list[Outlet] = []
-        self.link: Link | None = None
+        """Unless it is our `own_process` that is measured, allocators and holds are out of reach."""
+        self._connection, self._own_process = connection, own_process
+        self._on_late_answer, self._on_trouble = on_late_answer, on_trouble
         self.restate = True
-        """Whether the next reading must give the whole state, and not only what changed."""
-        self._deaths: list[float] = []
-        self._pools: dict[str, AllocatorReading] = {}
+        """Whether the next edge must give the whole state, and not only what changed."""
+        self._allocators: dict[str, AllocatorReading] = {}
         self._held: dict[str, int] = {}
         self._bare_contexts: dict[str, int] = {}
-        self._resized = False
-        """Whether a pool's reserved memory has changed since the driver last answered."""
-        self._credit, self._credited = _WAIT_BURST, now()
+        self._out_of_step = False
+        """Whether an allocator was resized since the driver last answered."""
+        self._budget = WaitBudget(now())
 
-    def add(self, outlet: Outlet) -> None:
-        self.outlets.append(outlet)
-        self._introduce(outlet)
-        self.restate = True
+    def is_worth_asking(self) -> bool:
+        """Whether a quick edge would ask the driver now, if the allocators have not changed."""
+        client = self._connection.client
+        if client is None or client.catch_up():
+            return True
+        return self._is_due(client, now())
 
-    def remove(self, outlet: Outlet) -> None:
-        self.outlets.remove(outlet)
-        if self.link:
-            self.link.send("close", id(outlet))
-            self._configure(self.link)
+    def _is_due(self, client: SamplerClient, time: float) -> bool:
+        return self._budget.allows(time) or client.news or self._out_of_step or self.restate
 
-    def _introduce(self, outlet: Outlet) -> None:
-        if self.link:
-            self._configure(self.link)
-            self.link.send("open", id(outlet), descriptor=outlet.sink.file.fileno())
-
-    def _configure(self, link: Link) -> None:
-        interval = min((outlet.interval for outlet in self.outlets), default=INTERVAL)
-        link.send("configure", interval, [pid for outlet in self.outlets for pid in outlet.peers])
-
-    def _connect(self) -> Link:
-        self.link = link = Link(self._by, self._root, lambda cause: self._warn("file", cause))
-        self.restate = True
-        for outlet in self.outlets:
-            self._introduce(outlet)
-        link.wait_until_ready()
-        return link
-
-    def _replace(self, link: Link) -> Link:
-        """Start another sampler in place of one that was killed, unless that keeps happening."""
-        self._warn("driver", link.failure or "")
-        self._emit({"type": "gap", "by": self._by, "t": None, "reason": link.failure})
-        link.close()
-        self._deaths = [*(time for time in self._deaths if now() - time < _DEATHS_WITHIN), now()]
-        return self._connect() if len(self._deaths) <= _MAX_DEATHS else link
-
-    def read(self, record: Record, quick: bool, last: bool) -> None:
-        """Put into `record` the time, and whatever has changed since the previous edge."""
-        first = self.link is None
-        link = self.link or self._connect()
-        trouble = link.catch_up()
-        if link.died:
-            record["lost"] = trouble
-            link = self._replace(link)
-            trouble = link.catch_up()
-        record["t"] = time = round(now(), 6)
-        if link.late:
-            late, link.late = link.late, None
-            self._emit({**record, "cards": late, "error": "the answer came late"})
-        active = [] if self._root else ALLOCATORS.active()
+    def take(self, edge: Edge, *, quick: bool, last: bool) -> None:
+        """Set the edge's time and readings. A `last` edge leaves no span open."""
+        first = self._connection.client is None
+        client, trouble = self._client(edge)
+        edge.t = round(now(), 6)
+        self._pass_on_late_answer(client, edge)
+        active = ALLOCATORS.active() if self._own_process else []
         if active is None:
-            record["capturing"] = True
+            edge.capturing = True
             return
-        self._read_pools(record, active)
-        if self._root is None and (self._held != HELD or (self.restate and HELD)):
-            record["held"] = self._held = dict(HELD)
-
-        self._credit = min(_WAIT_BURST, self._credit + (time - self._credited) * _WAIT_SHARE)
-        self._credited = time
-        if not trouble and (not quick or link.news or self._resized or self.restate or self._credit > 0):
-            readings = link.read(time, self.restate, not last)
+        self._read_allocators(edge, active)
+        self._read_holds(edge)
+        if not trouble and (not quick or self._is_due(client, edge.t)):
+            trouble = self._read_driver(client, edge, active, last)
             if quick:
-                self._credit = max(-_WAIT_BURST, self._credit - (now() - time))
-            if readings is None:
-                trouble = link.catch_up() or NO_ANSWER
-            else:
-                if link.bare_contexts and (self.restate or link.bare_contexts != self._bare_contexts):
-                    record["bare_contexts"] = self._bare_contexts = dict(link.bare_contexts)
-                self.restate = self._resized = False
-                if readings:
-                    self._note(record, readings, active)
-        if trouble and not (first and link.nothing_of_ours_yet()):
-            record["error"] = trouble
-            self._warn("driver", trouble)
+                self._budget.spend(now() - edge.t)
+        if trouble and not (first and client.job_is_on_no_gpu()):
+            edge.error = trouble
+            self._on_trouble(trouble)
 
-    def _note(self, record: Record, readings: Mapping[str, Record], active: list[Allocator]) -> None:
-        record["cards"] = readings
-        # Another thread may have resized a pool as we waited, and its blocks would then count twice.
-        self._read_pools(record, active)
-        if self._resized:
-            record["racing"] = True
-        for reading in readings.values():
-            if "error" in reading:
-                self._warn("driver", reading["error"])
+    def _client(self, edge: Edge) -> tuple[SamplerClient, str | None]:
+        """A client, and why it should not be asked now, if so."""
+        client = self._connection.client or self._connection.connect()
+        trouble = client.catch_up()
+        if trouble and client.died:
+            edge.lost, self.restate = trouble, True
+            self._on_trouble(trouble)
+            client = self._connection.replace(client)
+            trouble = client.catch_up()
+        return client, trouble
 
-    def _read_pools(self, record: Record, active: list[Allocator]) -> None:
-        if not (active or self._pools):
+    def _pass_on_late_answer(self, client: SamplerClient, edge: Edge) -> None:
+        if client.late_answer:
+            late = Edge(edge.by, edge.t, gpus=client.late_answer, error="the answer came late")
+            client.late_answer = None
+            self._read_bare_contexts(client, late)
+            self._on_late_answer(late)
+
+    def _read_allocators(self, edge: Edge, active: list[Allocator]) -> None:
+        if not (active or self._allocators):
             return
-        readings = ALLOCATORS.read(active, driver.cuda().contexts()) if active else {}
-        for uuid in {**readings, **self._pools}:
-            reading, before = readings.get(uuid, _EMPTY_POOL), self._pools.get(uuid, _EMPTY_POOL)
-            if reading != before or (self.restate and reading != _EMPTY_POOL):
-                pools = record.setdefault("pools", {})
-                pools[uuid] = pools[uuid].then(reading) if uuid in pools else reading
-                self._pools[uuid] = reading.at_rest()
-                self._resized |= not reading.reserved == reading.reserved_peak == before.reserved
-                self._resized |= reading.caveats != before.caveats
+        readings = ALLOCATORS.read(active, driver.cuda().contexts())
+        for uuid in {**readings, **self._allocators}:
+            reading = readings.get(uuid, _NOTHING_ALLOCATED)
+            before = self._allocators.get(uuid, _NOTHING_ALLOCATED)
+            if reading != before or (self.restate and reading != _NOTHING_ALLOCATED):
+                earlier = edge.allocators.get(uuid)
+                edge.allocators[uuid] = earlier.then(reading) if earlier else reading
+                self._allocators[uuid] = reading.at_rest()
+                self._out_of_step |= needs_the_driver(before, reading)
+
+    def _read_holds(self, edge: Edge) -> None:
+        if self._own_process and (self.restate or self._held != HELD):
+            edge.held = self._held = dict(HELD)
+
+    def _read_bare_contexts(self, client: SamplerClient, edge: Edge) -> None:
+        if self.restate or client.bare_contexts != self._bare_contexts:
+            edge.bare_contexts = self._bare_contexts = client.bare_contexts
+
+    def _read_driver(
+        self, client: SamplerClient, edge: Edge, active: list[Allocator], last: bool
+    ) -> str | None:
+        """Returns why there is no reading, if so."""
+        gpus = client.read(edge.t, everything=self.restate, last=last)
+        if gpus is None:
+            return client.catch_up() or NO_ANSWER
+        self._read_bare_contexts(client, edge)
+        edge.gpus = gpus
+        self.restate = self._out_of_step = False
+        if gpus:
+            # Another thread may have resized an allocator as we waited, and its blocks would count twice.
+            self._read_allocators(edge, active)
+            edge.racing = self._out_of_step
+        for reading in gpus.values():
+            if reading.error:
+                self._on_trouble(reading.error)
+        return None

@@ -1,71 +1,64 @@
-"""Spans and their edges. An edge's record goes both to the tally and to the open recordings."""
+"""Spans, and the session that takes their edges. Each edge goes to the tracker and the open recordings."""
 
-import atexit
 import itertools
-import logging
 import os
 import threading
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
 
 from gpuprobe import driver
-from gpuprobe._guard import interrupts
+from gpuprobe._guard import Guard, warn
+from gpuprobe.accounting.edges import Edge, SpanStart, Tags
 from gpuprobe.accounting.figures import Usage
-from gpuprobe.accounting.spans import Tally, Timed
-from gpuprobe.allocators import ALLOCATORS
-from gpuprobe.errors import GPUProbeError
-from gpuprobe.measuring.readings import HELD, Gauge, Outlet
-from gpuprobe.recording.format import Record, encode, now
+from gpuprobe.accounting.spans import SpanTracker, TrackedSpan
+from gpuprobe.measuring.connection import Connection, Output
+from gpuprobe.measuring.readings import Readings
+from gpuprobe.recording.records import EndRecord, now
 
-_SETTINGS = ("GPUPROBE_SIMULATE", "GPUPROBE_LEASE_DIR", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
-_WARNINGS = {
-    "driver": "gpuprobe: %s. What it cannot measure is unknown.",
-    "file": "gpuprobe: the recording stops here: %s.",
-}
-_BARE_EDGE = 3
-"""The number of keys in the record of an edge that says nothing."""
-
+_CLOSE_WAIT = 2.0
 _numbers = itertools.count(1)
-_meters: "weakref.WeakSet[Meter]" = weakref.WeakSet()
 
 
 class Span:
-    """A stretch of time to measure. `edge` begins, pauses, resumes and ends it.
+    """A named time to measure. `edge` begins, pauses, resumes and ends it."""
 
-    A `recorded` span goes into every open recording, with its `tags`.
-    """
+    __slots__ = ("_usage", "kind", "name", "number", "recorded", "session", "tags", "tracked")
 
-    __slots__ = ("_meter", "_timed", "_usage", "kind", "name", "number", "recorded", "tags")
-
-    def __init__(self, name: str, kind: str = "stage", *, recorded: bool = True, **tags: object) -> None:
+    def __init__(
+        self, name: str, kind: str = "stage", *, recorded: bool = True, tags: Tags | None = None
+    ) -> None:
+        """A `recorded` span goes into every open recording, with its `tags`."""
         self.name, self.kind, self.recorded, self.tags = name, kind, recorded, tags
         self.number = next(_numbers)
-        self._meter: Meter | None = None
-        self._timed: Timed | None = None
+        self.session: Session | None = None
+        """Set when it begins."""
+        self.tracked: TrackedSpan | None = None
+        """Set when it ends."""
         self._usage: Usage | None = None
 
     @property
     def ended(self) -> bool:
-        return self._timed is not None
+        """Whether an edge has ended it."""
+        return self.tracked is not None
 
     @property
     def eventful(self) -> bool:
         """False if nothing was seen to change, up to the last edge. Quicker than `usage`."""
-        if self._timed:
-            return self._timed.eventful
-        return self._meter is None or self._meter.eventful(self)
+        tracked = self.tracked
+        if tracked is None and self.session:
+            tracked = self.session.so_far(self)
+        return tracked is None or tracked.eventful
 
     @property
     def usage(self) -> Usage:
-        """The figures; until the span ends, those so far."""
+        """The figures. Until the span ends they are those so far, on a new reading each time."""
+        if self.tracked is None:
+            return (
+                self.session.usage_now(self) if self.session else Usage(0.0, reason="the span has not begun")
+            )
         if self._usage is None:
-            if self._timed is None:
-                return (
-                    self._meter.so_far(self) if self._meter else Usage(0.0, reason="the span has not begun")
-                )
-            self._usage = self._timed.usage()
+            self._usage = self.tracked.usage()
         return self._usage
 
     def revised(self) -> Usage:
@@ -73,251 +66,202 @@ class Span:
         self._usage = None
         return self.usage
 
-    def _entry(self) -> list[object]:
-        return [self.number, self.kind, self.name, *([self.tags] if self.tags else ())]
+
+class EdgeRequest(Struct):
+    """What to do at an edge."""
+
+    begin: Sequence[Span] = ()
+    end: Sequence[Span] = ()
+    pause: Sequence[Span] = ()
+    resume: Sequence[Span] = ()
+    quick: bool = False
+    """Wait for the driver only if something was seen to change, or such waits have taken little time."""
+    unless_kept: bool = False
+    """End the spans only if none of them has left memory in use."""
+    holding: bool = False
+    """Only a hold has changed since the previous edge."""
+    always_write: bool = False
+    """Write the edge to the recordings even if it says nothing but its time."""
 
 
-class Meter:
+def _with_spans(edge: Edge, request: EdgeRequest) -> Edge:
+    """Name the request's spans in the edge."""
+    if request.begin:
+        edge.begin = [SpanStart(span.number, span.kind, span.name, span.tags) for span in request.begin]
+    if request.end:
+        edge.end = [span.number for span in request.end]
+    if request.pause:
+        edge.pause = [span.number for span in request.pause]
+    if request.resume:
+        edge.resume = [span.number for span in request.resume]
+    return edge
+
+
+def _as_recorded(edge: Edge, request: EdgeRequest) -> Edge:
+    """The edge without the spans that are not to be recorded."""
+    lists = request.begin, request.end, request.pause, request.resume
+    if all(span.recorded for spans in lists for span in spans):
+        return edge
+    begin, end, pause, resume = ([span for span in spans if span.recorded] for spans in lists)
+    recorded = EdgeRequest(begin, end, pause, resume)
+    return _with_spans(structs.replace(edge, begin=(), end=(), pause=(), resume=()), recorded)
+
+
+class Session:
     """Measures this process, or with `root` another one. It raises nothing of its own into the job."""
 
     def __init__(self, root: int | None = None) -> None:
         self.by = os.urandom(4).hex()
-        self.settings = [os.environ.get(name) for name in _SETTINGS]
+        """Its name in recordings."""
         self.lock = threading.RLock()
-        self._tally = Tally(driver.simulated())
-        self._gauge = Gauge(self.by, root, self._emit, self._warn)
+        self._tracker = SpanTracker(driver.simulated())
+        self._connection = Connection(self.by, root, self._warn_of_file)
+        self._readings = Readings(
+            self._connection, self._take_late_answer, self._warn_of_driver, own_process=root is None
+        )
         self._warned: set[str] = set()
-        self._waiting: list[Callable[[], None]] = []
+        self._requests: list[EdgeRequest] = []
         self._closed = False
-        _meters.add(self)
-        with suppress(GPUProbeError):  # first, so that the simulator tidies up after our sampler has gone
-            driver.cuda()
-        atexit.register(self.close)
 
     @property
     def in_use(self) -> bool:
-        return bool(self._tally.spans)
+        """Whether any span has begun and not ended."""
+        return bool(self._tracker.spans)
 
     @property
     def failure(self) -> str | None:
         """Why the driver will give no readings at all."""
-        return self._gauge.link.failure if self._gauge.link else None
+        client = self._connection.client
+        return client.failure if client else None
 
-    def _warn(self, topic: str, problem: str) -> None:
+    def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            logging.getLogger("gpuprobe").warning(_WARNINGS[topic], problem)
+            warn(message)
 
-    def edge(
-        self,
-        begin: Sequence[Span] = (),
-        end: Sequence[Span] = (),
-        pause: Sequence[Span] = (),
-        resume: Sequence[Span] = (),
-        *,
-        quick: bool = False,
-        tentative: bool = False,
-        holding: bool = False,
-        always_write: bool = False,
-    ) -> None:
+    def _warn_of_driver(self, problem: str) -> None:
+        self._warn_once("driver", f"{problem}. What it cannot measure is unknown.")
+
+    def _warn_of_file(self, problem: str) -> None:
+        self._warn_once("file", f"the recording stops here: {problem}.")
+
+    def edge(self, request: EdgeRequest) -> None:
+        """Take an edge. One that a finalizer or signal handler asks for in the middle of another goes next."""
         with self.lock:
-            # A finalizer or signal handler may ask for an edge in the middle of one. It goes next.
-            busy = bool(self._waiting)
+            if self._requests:
+                self._requests.append(request)
+                return
             try:
-                self._waiting.append(
-                    partial(self._edge, begin, end, pause, resume, quick, tentative, holding, always_write)
-                )
-                for take in () if busy else self._waiting:
-                    take()
+                self._requests.append(request)
+                for each in self._requests:
+                    if not self._closed and (each.begin or self._tracker.spans):
+                        self._take_edge(each)
             finally:
-                if not busy:
-                    self._waiting.clear()
+                self._requests.clear()
 
-    def _edge(
-        self,
-        begin: Sequence[Span],
-        end: Sequence[Span],
-        pause: Sequence[Span],
-        resume: Sequence[Span],
-        quick: bool,
-        tentative: bool,
-        holding: bool,
-        always_write: bool,
-    ) -> None:
-        tally, gauge = self._tally, self._gauge
-        if self._closed or not (begin or tally.spans):
-            return
-        last = not begin and len(end) >= len(tally.spans)
-        record: Record = {"type": "edge", "by": self.by, "t": 0.0}
-        if holding:
-            record["holding"] = True
+    def glance(self) -> None:
+        """Take an edge for its reading of the driver alone, if a quick edge would wait for one."""
+        with self.lock:
+            if self._requests or not self._tracker.spans or not self._readings.is_worth_asking():
+                return
+            self.edge(EdgeRequest(quick=True))
+
+    def _take_edge(self, request: EdgeRequest) -> None:
+        edge = Edge(self.by, 0.0, holding=request.holding)
         try:
-            restating = gauge.restate
-            gauge.read(record, quick and not last and tally.running, last)
-            if restating and (sizes := self._context_sizes()):
-                record["contexts"] = sizes
-        except BaseException as error:
-            record["t"], gauge.restate = round(now(), 6), True
-            if interrupts(error):  # the caller's block will not be entered, or has been left
-                record["error"], begin = "the job was interrupted during a reading", ()
-                raise
-            record["error"] = f"measuring failed with {error!r}"
-            self._warn("driver", record["error"])
+            with Guard(lambda error: self._reading_failed(edge, error)):
+                self._read(edge, request)
+        except BaseException:  # the job's own: its block will not be entered, or has been left
+            self._give_up_reading(edge, "the job was interrupted during a reading")
+            request.begin = ()
+            raise
         finally:
-            if tentative and len(record) > _BARE_EDGE:
-                end = ()
-            written = dict(record) if gauge.outlets else {}
-            for key, spans in (("pause", pause), ("end", end), ("begin", begin), ("resume", resume)):
-                if spans:
-                    record[key] = entries = [s._entry() if key == "begin" else s.number for s in spans]
-                    if written and (kept := [e for e, s in zip(entries, spans, strict=True) if s.recorded]):
-                        written[key] = kept
-            for span in begin:
-                span._meter = self
-            ended = tally.feed(record)
-            for span in end:
-                span._timed = span._timed or ended.get(span.number)
-            if written and (always_write or len(written) > _BARE_EDGE):
-                self._write(written)
+            self._apply(edge, request)
 
-    def _context_sizes(self) -> Mapping[str, int]:
-        """What this process knows of its contexts' sizes, and a reader of the edge could not work out."""
-        return {uuid: level.context.size for uuid, level in self._tally.levels.items() if level.context}
+    def _read(self, edge: Edge, request: EdgeRequest) -> None:
+        tracker = self._tracker
+        if self._readings.restate:  # a new recording could not work these out
+            edge.contexts = {
+                uuid: level.context.size for uuid, level in tracker.levels.items() if level.context
+            }
+        last = not request.begin and len(request.end) >= len(tracker.spans)
+        self._readings.take(edge, quick=request.quick and tracker.running and not last, last=last)
 
-    def _emit(self, record: Record) -> None:
-        if record["type"] == "edge":
-            self._tally.feed(record)
-        self._write(record)
+    def _reading_failed(self, edge: Edge, error: Exception) -> None:
+        reason = f"measuring failed with {error!r}"
+        self._give_up_reading(edge, reason)
+        self._warn_of_driver(reason)
 
-    def _write(self, record: Record) -> None:
-        line = encode(record)
-        for outlet in self._gauge.outlets:
-            outlet.sink.write(line)
-            if outlet.sink.error:
-                self._warn("file", outlet.sink.error)
+    def _give_up_reading(self, edge: Edge, reason: str) -> None:
+        edge.t, edge.error = round(now(), 6), reason
+        self._readings.restate = True
 
-    def open(self, outlet: Outlet, span: Span) -> None:
-        """Begin `span`, and from its first edge on write to `outlet`."""
+    def _apply(self, edge: Edge, request: EdgeRequest) -> None:
+        self._tracker.take_readings(edge)
+        if request.unless_kept and any(map(self._may_have_kept, request.end)):
+            request.end = ()
+        for span in request.begin:
+            span.session = self
+        for tracked in self._tracker.switch_spans(_with_spans(edge, request)):
+            next(span for span in request.end if span.number == tracked.number).tracked = tracked
+        if self._connection.outputs:
+            self._write(_as_recorded(edge, request), request.always_write)
+
+    def _may_have_kept(self, span: Span) -> bool:
+        tracked = self.so_far(span)
+        return tracked is not None and tracked.may_have_kept()
+
+    def _write(self, edge: Edge, even_if_empty: bool) -> None:
+        if even_if_empty or not edge.says_nothing():
+            self._connection.write(edge)
+
+    def _take_late_answer(self, edge: Edge) -> None:
+        self._tracker.feed(edge)
+        self._connection.write(edge)
+
+    def so_far(self, span: Span) -> TrackedSpan | None:
+        """A running span, as if it had ended at the last edge."""
         with self.lock:
-            self._gauge.add(outlet)
-            self.edge([span], always_write=True)
+            return self._tracker.so_far(span.number) if span.number in self._tracker.spans else None
 
-    def shut(self, outlet: Outlet, spans: Sequence[Span]) -> None:
+    def usage_now(self, span: Span) -> Usage:
+        """A running span's figures, on a new reading."""
         with self.lock:
-            if outlet in self._gauge.outlets:
-                try:
-                    self.edge(end=spans, always_write=True)
-                finally:
-                    self._gauge.remove(outlet)
-                    outlet.sink.write(encode({"type": "end", "by": self.by, "t": self._tally.time or now()}))
+            self.edge(EdgeRequest())
+            tracked = self.so_far(span)
+            return tracked.usage() if tracked else Usage(0.0, reason="the span is not running")
 
-    def so_far(self, span: Span) -> Usage:
+    def start_recording(self, output: Output, span: Span) -> None:
+        """Begin `span`, and from its first edge on write to `output`."""
         with self.lock:
-            self.edge()
-            if span.number not in self._tally.spans:
-                return Usage(0.0, reason="the span is not running")
-            return self._tally.so_far(span.number).usage()
+            self._connection.add(output)
+            self._readings.restate = True
+            self.edge(EdgeRequest(begin=[span], always_write=True))
 
-    def eventful(self, span: Span) -> bool:
-        return self._tally.eventful(span.number)
+    def stop_recording(self, output: Output, spans: Sequence[Span]) -> None:
+        """End `spans`, and after that edge write no more to `output`."""
+        with self.lock:
+            if output not in self._connection.outputs:
+                return
+            try:
+                self.edge(EdgeRequest(end=spans, always_write=True))
+            finally:
+                self._connection.remove(output)
+                output.sink.write(EndRecord(self.by, self._tracker.last_edge.t or now()))
 
     def close(self) -> None:
         """End the recordings that are still open, and the sampler."""
-        atexit.unregister(self.close)
-        if self.lock.acquire(timeout=2):  # a daemon thread may have been stopped inside an edge
+        if self.lock.acquire(timeout=_CLOSE_WAIT):  # a daemon thread may have been stopped inside an edge
             try:
-                for outlet in list(self._gauge.outlets):
-                    self.shut(outlet, ())
+                for output in list(self._connection.outputs):
+                    self.stop_recording(output, ())
             finally:
                 self.lock.release()
         self._closed = True
-        if self._gauge.link:
-            self._gauge.link.close()
+        if self._connection.client:
+            self._connection.client.close()
 
-    def abandon(self) -> None:
+    def disown(self) -> None:
         """In a forked child: close what was inherited, and leave it to the parent."""
-        atexit.unregister(self.close)
-        self._closed, self.lock, self._waiting = True, threading.RLock(), []
-        while self._gauge.outlets:
-            self._gauge.outlets.pop().sink.close()
-        if self._gauge.link:
-            self._gauge.link.close(inherited=True)
-
-
-_current: Meter | None = None
-_choosing = threading.RLock()
-
-
-def process_meter() -> Meter:
-    """This process's meter. An idle one is replaced if the environment now means other cards."""
-    global _current
-    with _choosing:
-        if (
-            _current
-            and not _current.in_use
-            and _current.settings != [os.environ.get(name) for name in _SETTINGS]
-        ):
-            _current.close()
-            _current = None
-        if _current is None:
-            _current = Meter()
-            ALLOCATORS.on_release = inner_edge
-        return _current
-
-
-def edge(
-    *,
-    begin: Sequence[Span] = (),
-    end: Sequence[Span] = (),
-    pause: Sequence[Span] = (),
-    resume: Sequence[Span] = (),
-    quick: bool = False,
-    tentative: bool = False,
-) -> None:
-    """Begin, end, pause and resume spans, all on one reading. The first call starts the sampler.
-
-    A `quick` edge is for hot loops. It waits for a fresh reading only if something was seen to change, or
-    while such waits stay under 1% of the time. A `tentative` edge ends spans only if it finds no change.
-    """
-    running = end or pause or resume
-    meter = (running[0]._meter if running else None) or (process_meter() if begin or not running else None)
-    if meter:
-        meter.edge(begin, end, pause, resume, quick=quick, tentative=tentative)
-
-
-def inner_edge() -> None:
-    """Take a reading if anything is being measured."""
-    if _current:
-        _current.edge()
-
-
-@contextmanager
-def holding(uuid: str) -> Iterator[Callable[[int], None]]:
-    """Around a change to a hold. Tell the function that it gives by how many bytes the hold changed."""
-    change = 0
-
-    def changed(size: int) -> None:
-        nonlocal change
-        change += size
-
-    # Another thread's edge in the middle would see the new block, and not yet know it for a hold.
-    with _current.lock if _current else nullcontext():
-        inner_edge()
-        try:
-            yield changed
-        finally:
-            HELD[uuid] = HELD.get(uuid, 0) + change
-            if _current:
-                _current.edge(holding=True)
-
-
-def _after_fork() -> None:
-    global _current, _choosing
-    _current, _choosing = None, threading.RLock()
-    HELD.clear()
-    for meter in list(_meters):
-        meter.abandon()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+        self._closed, self.lock, self._requests = True, threading.RLock(), []
+        self._connection.disown()

@@ -1,6 +1,21 @@
 """The recording's file: its records, and how they are written and read."""
 
-from gpuprobe.recording.events import Event, Gap, Held, Sample, Source, Tick
-from gpuprobe.recording.reader import RecordedSpan, Recording, read
+from gpuprobe.recording.events import Event, Gap, Held, Sample, Tick
+from gpuprobe.recording.reader import Reader, RecordedSpan
+from gpuprobe.recording.records import Facts, NotedFinding
+from gpuprobe.recording.sources import Source
+from gpuprobe.recording.writer import RecordingFile
 
-__all__ = ["Event", "Gap", "Held", "RecordedSpan", "Recording", "Sample", "Source", "Tick", "read"]
+__all__ = [
+    "Event",
+    "Facts",
+    "Gap",
+    "Held",
+    "NotedFinding",
+    "Reader",
+    "RecordedSpan",
+    "RecordingFile",
+    "Sample",
+    "Source",
+    "Tick",
+]

@@ -1,37 +1,25 @@
-"""What a recording says about the cards over time. Times are seconds from the recording's start."""
+"""What a recording says about the GPUs over time. Times are seconds from the recording's start."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
-from gpuprobe.driver import GPU
-from gpuprobe.recording.format import Record
-from gpuprobe.sampler.process_roles import Role
+from msgspec import Struct
 
-
-@dataclass(eq=False)
-class Source:
-    """A process that wrote to the recording."""
-
-    pid: int
-    host: str
-    label: str | None = None
-    nested: bool = False
-    """A child that added its stages to its parent's recording."""
-    cards: Sequence[GPU] = ()
-    bare_contexts: Mapping[str, int] = field(default_factory=dict)
-    matched: int | None = None
-    """The PID under which the driver lists it, where that is not `pid`."""
-    names: dict[int, str] = field(default_factory=dict)
-    """Process names by PID, where known."""
-    ours: set[int] = field(default_factory=set)
-    """Every PID, as the driver lists them, that was ours at some time."""
-    ended: float | None = None
-    """When it stopped recording. None if it was killed, or is still running."""
+from gpuprobe.accounting.edges import Edge
+from gpuprobe.recording.lines import Lines
+from gpuprobe.recording.records import (
+    JOB_ROLES,
+    GapRecord,
+    NoteRecord,
+    ProcessRecord,
+    Role,
+    SampleRecord,
+    TickRecord,
+)
+from gpuprobe.recording.sources import Source
 
 
-class Sample(NamedTuple):
-    """A card's memory, which stays so until the next sample or gap."""
+class Sample(Struct, gc=False):
+    """A GPU's memory, which stays so until the next sample or gap."""
 
     time: float
     source: Source
@@ -43,21 +31,22 @@ class Sample(NamedTuple):
     roles: Mapping[int, Role]
     """Has every PID in `processes`. It changes as the iteration goes on."""
 
-    def is_ours(self, pid: int) -> bool:
-        return self.roles[pid] in ("own", "child", "guessed")
+    def is_the_jobs(self, pid: int) -> bool:
+        """Whether a process is the source or one of its children."""
+        return self.roles[pid] in JOB_ROLES
 
 
-class Tick(NamedTuple):
-    """Load and power, which stay so until the card's next tick or gap."""
+class Tick(Struct, gc=False):
+    """Load and power, which stay so until the GPU's next tick or gap."""
 
     time: float
     source: Source
-    cards: Sequence[tuple[str, int | None, int | None, float | None]]
-    """UUID, the card's load, our load, and watts; for the cards where one of them changed."""
+    gpus: Sequence[tuple[str, int | None, int | None, float | None]]
+    """UUID, the GPU's load, the job's load, and watts; for the GPUs where one of them changed."""
 
 
-class Held(NamedTuple):
-    """How much of the source's own memory on a card is holds, from now on."""
+class Held(Struct, gc=False):
+    """How much of the source's own memory on a GPU is holds, from now on."""
 
     time: float
     source: Source
@@ -65,8 +54,8 @@ class Held(NamedTuple):
     size: int
 
 
-class Gap(NamedTuple):
-    """Nothing is known of a card, or of any if `uuid` is None, until its next sample."""
+class Gap(Struct, gc=False):
+    """Nothing is known of a GPU, or of any if `uuid` is None, until its next sample."""
 
     time: float
     source: Source
@@ -75,44 +64,52 @@ class Gap(NamedTuple):
 
 
 Event = Sample | Tick | Held | Gap
+_Timed = SampleRecord | TickRecord | GapRecord | ProcessRecord | Edge
 
 
-def events(records: Iterable[Record], sources: Mapping[str, Source], origin: float) -> Iterator[Event]:
-    roles: dict[str, dict[int, Role]] = {by: {} for by in sources}
-    uuids = {by: [card.uuid for card in source.cards] for by, source in sources.items()}
-    last_heard = dict.fromkeys(sources, 0.0)
-    for record in records:
-        kind, by = record["type"], record.get("by", "")
-        if by not in sources or kind not in ("sample", "tick", "process", "gap", "edge"):
-            continue
-        source, cards = sources[by], uuids[by]
+class _SourceEvents:
+    """Turns one source's records into events."""
+
+    def __init__(self, source: Source, lines: Lines, origin: float) -> None:
+        self._source, self._lines, self._origin = source, lines, origin
+        self._uuids = [gpu.uuid for gpu in source.gpus]
+        self._roles: dict[int, Role] = {}
+        self._last_heard = 0.0
+
+    def events(self, record: _Timed) -> Sequence[Event]:
         # A gap with no time was noticed only later. It starts at the sampler's last word.
-        time = last_heard[by] if record["t"] is None else max(0.0, record["t"] - origin)
+        time = self._last_heard if record.t is None else max(0.0, record.t - self._origin)
+        source = self._source
         if source.ended is not None and time > source.ended:
-            continue
-        if kind == "edge":
-            yield from (Held(time, source, uuid, size) for uuid, size in record.get("held", {}).items())
-            continue
-        last_heard[by] = time
-        if kind == "sample":
-            rows = record["processes"]
-            processes = None if rows is None else dict(rows)
-            yield Sample(
-                time,
-                source,
-                cards[record["card"]],
-                record["used"],
-                record.get("hidden", 0),
-                processes,
-                roles[by],
-            )
-        elif kind == "tick":
-            yield Tick(
-                time,
-                source,
-                [(cards[card], load, ours, power) for card, load, ours, power in record["cards"]],
-            )
-        elif kind == "process":
-            roles[by][record["pid"]] = "own" if record["pid"] == source.matched else record["role"]
-        else:
-            yield Gap(time, source, cards[record["card"]] if "card" in record else None, record["reason"])
+            return ()
+        if isinstance(record, Edge):
+            return [Held(time, source, uuid, size) for uuid, size in record.held.items()]
+        self._last_heard = time
+        if isinstance(record, TickRecord):
+            return [Tick(time, source, [(self._uuid(gpu), *loads) for gpu, *loads in record.gpus])]  # type: ignore[misc]
+        if isinstance(record, SampleRecord):
+            return [self._sample(time, record)]
+        if isinstance(record, GapRecord):
+            return [Gap(time, source, None if record.gpu is None else self._uuid(record.gpu), record.reason)]
+        self._roles[record.pid] = "own" if record.pid == source.matched else record.role
+        return ()
+
+    def _uuid(self, position: int) -> str:
+        if position >= len(self._uuids):
+            raise self._lines.damaged(f"a record is about GPU number {position}, which is not listed")
+        return self._uuids[position]
+
+    def _sample(self, time: float, record: SampleRecord) -> Sample:
+        processes = None if record.processes is None else dict(record.processes)
+        if processes and not processes.keys() <= self._roles.keys():
+            raise self._lines.damaged("a sample has a process that no record has introduced")
+        uuid = self._uuid(record.gpu)
+        return Sample(time, self._source, uuid, record.used, record.hidden, processes, self._roles)
+
+
+def events(lines: Lines, sources: Mapping[str, Source], origin: float) -> Iterator[Event]:
+    """Every event of a file whose `sources` are known. Those of one GPU and source are in order of time."""
+    makers = {by: _SourceEvents(source, lines, origin) for by, source in sources.items()}
+    for record in lines.records(skip=[NoteRecord]):
+        if isinstance(record, _Timed) and record.by in makers:
+            yield from makers[record.by].events(record)

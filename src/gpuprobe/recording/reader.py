@@ -1,229 +1,146 @@
-"""`read`: a recording's figures and timelines. All of them are a pure function of the file."""
+"""Reads a recording. One pass gives its sources, notes and spans; its samples are read only on request."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
 
-from gpuprobe.accounting.figures import Usage, combine
-from gpuprobe.accounting.levels import Context
-from gpuprobe.accounting.spans import Tally, Timed
-from gpuprobe.driver import GPU
-from gpuprobe.recording.events import Event, Held, Source, events
-from gpuprobe.recording.format import Lines, Record
-from gpuprobe.recording.recovery import Tail
-from gpuprobe.recording.timeline import Band, timeline
+from gpuprobe.accounting.edges import Edge, SpanStart, Tags
+from gpuprobe.accounting.figures import Usage
+from gpuprobe.accounting.spans import SpanTracker, TrackedSpan
+from gpuprobe.recording.events import Event, events
+from gpuprobe.recording.lines import Lines
+from gpuprobe.recording.records import (
+    EndRecord,
+    Facts,
+    GapRecord,
+    GPUsRecord,
+    NoteRecord,
+    ProcessRecord,
+    Record,
+    SampleRecord,
+    SourceRecord,
+    TickRecord,
+)
+from gpuprobe.recording.recovery import LastInterval
+from gpuprobe.recording.sources import Source
 
 _WHOLE = 0
 """The number of the span that covers all of a source's time."""
-_SAMPLER_RECORDS = ("sample", "tick", "gap")
-_NOTHING_RECORDED = "the recording ended before its first reading"
 
 
-@dataclass(frozen=True, eq=False)
 class RecordedSpan:
     """One run of a stage, test, phase or fixture; or, of kind `run`, all of a source's time."""
 
-    source: Source
-    number: int
-    """Unique within the source."""
-    finished: bool
-    """False if the recording ended first."""
-    _timed: Timed
-    _origin: float
-    _lines: Lines
+    __slots__ = ("_origin", "finished", "kind", "name", "source", "tracked")
+
+    def __init__(self, source: Source, tracked: TrackedSpan, finished: bool, origin: float) -> None:
+        self.source, self.tracked, self._origin = source, tracked, origin
+        self.kind, self.name = tracked.kind, tracked.name
+        self.finished = finished
+        """False if the recording ended first."""
 
     @property
-    def kind(self) -> str:
-        return self._timed.kind
+    def number(self) -> int:
+        """Unique within the source."""
+        return self.tracked.number
 
     @property
-    def name(self) -> str:
-        return self._timed.name
-
-    @property
-    def tags(self) -> Mapping[str, Any]:
-        return self._timed.tags
+    def tags(self) -> Tags:
+        """A fixture's scope and key, and whether a test ran only to confirm a finding."""
+        return self.tracked.tags
 
     @property
     def windows(self) -> list[tuple[float, float]]:
         """Start and end, in seconds from the recording's start. A span that was paused has several."""
-        return [(start - self._origin, end - self._origin) for start, end in self._timed.windows]
+        return [
+            (window.begin - self._origin, window.finish - self._origin) for window in self.tracked.windows
+        ]
 
-    @cached_property
+    @property
     def usage(self) -> Usage:
-        with self._lines.checked():
-            return self._timed.usage()
-
-
-class Recording:
-    """A recording as it was when opened. Each part is worked out on first use."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._lines = Lines(path)
-        self._sources: dict[str, Source] = {}
-        self.notes: dict[tuple[str, str], dict[str, Any]] = {}
-        """Facts about spans, by kind and name. A test's has `outcome` and `findings`."""
-        with self._lines.checked():
-            header = self._lines.header
-            self.simulated = bool(header["simulated"])
-            self.started = float(header["started"])
-            """The wall-clock time of the start, in seconds since the epoch."""
-            self._origin = float(header["t"])
-            for record in self._lines.records(skip=(*_SAMPLER_RECORDS, "edge")):
-                self._learn(record)
-
-    def _learn(self, record: Record) -> None:
-        kind = record["type"]
-        if kind == "process" and record["role"] in ("own", "child", "guessed"):
-            self._sources[record["by"]].ours.add(record["pid"])
-        if kind == "source":
-            source = Source(record["pid"], record["host"], record["label"], record["nested"])
-            self._sources.setdefault(record["by"], source).ended = None
-        elif kind == "note":
-            self.notes.setdefault((record["kind"], record["name"]), {}).update(record["values"])
-        elif kind == "cards":
-            self._sources[record["by"]].cards = [GPU(**card) for card in record["cards"]]
-            self._sources[record["by"]].bare_contexts = record.get("bare_contexts", {})
-        elif kind == "end":
-            self._sources[record["by"]].ended = record["t"] - self._origin
-        elif kind == "process" and record.get("matched"):
-            self._sources[record["by"]].matched = record["pid"]
-        elif kind == "process" and record["name"]:
-            self._sources[record["by"]].names[record["pid"]] = record["name"]
-
-    @property
-    def sources(self) -> list[Source]:
-        return list(self._sources.values())
-
-    @property
-    def cards(self) -> dict[str, GPU]:
-        """Every card of the machine, by UUID. `usage.devices` has those that were followed."""
-        return {card.uuid: card for source in self.sources for card in source.cards}
-
-    def events(self) -> Iterator[Event]:
-        """Samples, ticks, holds and gaps, read as they are needed. Those of one card are in order of time."""
-        # A nested source's samples repeat its parent's, and serve only to rebuild its spans if it is killed.
-        return (event for event in self._events() if not event.source.nested or isinstance(event, Held))
-
-    def _events(self) -> Iterator[Event]:
-        with self._lines.checked():
-            yield from events(self._lines.records(), self._sources, self._origin)
-
-    def _replay(
-        self, tallies: dict[str, Tally], contexts: Mapping[str, Sequence[Context]]
-    ) -> Iterator[RecordedSpan]:
-        def feed(by: str, edge: Record, finished: bool) -> Iterator[RecordedSpan]:
-            for number, timed in tallies[by].feed(edge).items():
-                source = self._sources[by]
-                done = finished or (number == _WHOLE and source.ended is not None)
-                yield RecordedSpan(source, number, done, timed, self._origin, self._lines)
-
-        last_errors: dict[str, str | None] = {}
-        with self._lines.checked():
-            for record in self._lines.records(skip=(*_SAMPLER_RECORDS, "process", "note")):
-                if record["type"] == "edge":
-                    by = record["by"]
-                    if by not in tallies:
-                        tallies[by] = Tally(self.simulated, contexts.get(by, ()))
-                        record["begin"] = [
-                            [_WHOLE, "run", self._sources[by].label or ""],
-                            *record.get("begin", ()),
-                        ]
-                    last_errors[by] = record.get("error")
-                    yield from feed(by, record, True)
-            tails = self._tails(tallies)
-            for by, tally in tallies.items():
-                edge = tails.get(by) or {"t": tally.time, "error": last_errors[by]}
-                yield from feed(by, edge | {"end": list(reversed(tally.spans))}, False)
-
-    def _tails(self, tallies: Mapping[str, Tally]) -> dict[str, Record | None]:
-        cut_short = {
-            source: (by, Tail(source, tallies[by].time, self._origin))
-            for by, source in self._sources.items()
-            if source.ended is None and by in tallies
-        }
-        for event in self._events() if cut_short else ():
-            if event.source in cut_short:
-                cut_short[event.source][1].feed(event)
-        return {by: tail.edge() for by, tail in cut_short.values()}
-
-    def iter_spans(self) -> Iterator[RecordedSpan]:
-        """`spans`, read as they are needed. A span's `usage` is final once all have been read."""
-        return self._replay({}, {})
-
-    @cached_property
-    def spans(self) -> list[RecordedSpan]:
-        """Every span, in the order in which they ended."""
-        return list(self._replay({}, {}))
-
-    @cached_property
-    def _summary(self) -> tuple[list[RecordedSpan], dict[str, Usage]]:
-        """Stages are merged as they come, so memory does not grow with their number.
-
-        The first pass only learns the contexts' sizes, which later edges can correct.
-        """
-        tallies: dict[str, Tally] = {}
-        wholes, any_stage = [], False
-        for span in self._replay(tallies, {}):
-            any_stage |= span.kind == "stage"
-            if span.number == _WHOLE:
-                wholes.append(span)
-        contexts = {by: tally.contexts for by, tally in tallies.items()}
-        by_name: dict[str, dict[Source, Usage]] = {}
-        begun: dict[str, float] = {}
-        with self._lines.checked():
-            for span in self._replay({}, contexts) if any_stage else ():
-                if span.kind == "stage":
-                    runs, usage = by_name.setdefault(span.name, {}), span.usage
-                    runs[span.source] = combine([runs[span.source], usage]) if span.source in runs else usage
-                    begun.setdefault(span.name, span.windows[0][0])
-            names = sorted(begun, key=begun.__getitem__)
-            return wholes, {name: combine(by_name[name].values(), "beside") for name in names}
-
-    @cached_property
-    def usage(self) -> Usage:
-        """The whole recording's figures. With several workers, the largest one's."""
-        wholes = [span.usage for span in self._summary[0] if not span.source.nested]
-        if not wholes:
-            return Usage(
-                0.0, reason=_NOTHING_RECORDED, load_reason=_NOTHING_RECORDED, simulated=self.simulated
-            )
-        with self._lines.checked():
-            return combine(wholes, "beside")
-
-    @property
-    def stages(self) -> dict[str, Usage]:
-        """By name, in order of first use. Repeats merge: the largest memory, the time-weighted load."""
-        return self._summary[1]
-
-    @property
-    def duration(self) -> float:
-        """Seconds from the start to the last thing recorded."""
-        return max((span.windows[-1][1] for span in self._summary[0]), default=0.0)
-
-    def timeline(self) -> list[dict[str, Any]]:
-        """A row for each process on a card, whenever the card's memory or load changed.
-
-        A process that leaves gets a last row of 0 bytes. Memory that no listed process has, and a gap, have
-        the `pid` None. `load_percent` is ours as a whole on our rows, and unknown on the others.
-        """
-        named = [span for span in self.spans if span.kind in ("stage", "test", "fixture")]
-        with self._lines.checked():
-            bands = [Band(*window, span.name, span.source) for span in named for window in span.windows]
-            return timeline(self.events(), bands)
-
-    def _repr_html_(self) -> str:
-        from gpuprobe.reports import notebook_html
-
-        return notebook_html(self)
+        """Its figures. They are final once every span of the recording has been read."""
+        return self.tracked.usage()
 
     def __repr__(self) -> str:
-        return f"<gpuprobe recording {self.path!r}{' (simulated)' if self.simulated else ''}>"
+        return f"<recorded {self.kind} {self.name!r}>"
 
 
-def read(path: str | os.PathLike[str]) -> Recording:
-    """Open a recording. Raises RecordingError if the file is none, or is of a newer format."""
-    return Recording(os.path.expanduser(path))
+class Reader:
+    """A recording as it was when opened."""
+
+    def __init__(self, path: str) -> None:
+        """Reads only the header. Raises RecordingError if the file is no recording that we can read."""
+        self._lines = Lines(path)
+        self.header = self._lines.header()
+        self.sources: dict[str, Source] = {}
+        """By the `by` of their records. Complete once `spans` has been read to its end, as are the notes."""
+        self.notes: dict[tuple[str, str], Facts] = {}
+        """By the kind and name of the spans that they are about."""
+        self._earlier_pass: dict[str, SpanTracker] = {}
+
+    def spans(self) -> Iterator[RecordedSpan]:
+        """Every span, in the order in which they ended. Raises RecordingError at a damaged record.
+
+        A later pass knows each context's final size from the start.
+        """
+        trackers: dict[str, SpanTracker] = {}
+        for record in self._lines.records(skip=[SampleRecord, TickRecord, GapRecord]):
+            if type(record) is not Edge:
+                self._learn(record)
+                continue
+            tracker = trackers.get(record.by) or self._start_tracking(trackers, record)
+            for tracked in tracker.feed(record):
+                yield RecordedSpan(self.sources[record.by], tracked, True, self.header.t)
+        self._earlier_pass = trackers
+        yield from self._still_open(trackers)
+
+    def events(self) -> Iterator[Event]:
+        """Samples, ticks, holds and gaps, read as they are needed. Read `spans` first."""
+        return events(self._lines, self.sources, self.header.t)
+
+    def _source(self, by: str) -> Source:
+        if by not in self.sources:
+            raise self._lines.damaged("a record is about a process that has not started recording")
+        return self.sources[by]
+
+    def _learn(self, record: Record) -> None:
+        if isinstance(record, NoteRecord):
+            self.notes[record.kind, record.name] = record.facts
+        elif isinstance(record, ProcessRecord):
+            self._source(record.by).learn_process(record)
+        elif isinstance(record, GPUsRecord):
+            self._source(record.by).learn_gpus(record)
+        elif isinstance(record, SourceRecord):
+            source = Source(record.pid, record.host, record.label, record.nested)
+            self.sources.setdefault(record.by, source).ended = None
+        elif isinstance(record, EndRecord):
+            self._source(record.by).ended = record.t - self.header.t
+
+    def _start_tracking(self, trackers: dict[str, SpanTracker], first: Edge) -> SpanTracker:
+        """The span of kind `run` begins at a source's first edge."""
+        first.begin = [SpanStart(_WHOLE, "run", self._source(first.by).label or ""), *first.begin]
+        earlier = self._earlier_pass.get(first.by)
+        trackers[first.by] = SpanTracker(self.header.simulated, earlier.contexts if earlier else ())
+        return trackers[first.by]
+
+    def _still_open(self, trackers: dict[str, SpanTracker]) -> Iterator[RecordedSpan]:
+        rebuilt = self._rebuilt_edges(trackers)
+        for by, tracker in trackers.items():
+            source, last = self.sources[by], tracker.last_edge
+            edge = rebuilt.get(by) or Edge(by, last.t, error=last.error)
+            edge.end = list(reversed(tracker.spans))
+            for tracked in tracker.feed(edge):
+                finished = tracked.number == _WHOLE and source.ended is not None
+                yield RecordedSpan(source, tracked, finished, self.header.t)
+
+    def _rebuilt_edges(self, trackers: dict[str, SpanTracker]) -> dict[str, Edge | None]:
+        """A last edge for each source that was killed, or is still running."""
+        killed = {by: self.sources[by] for by in trackers if self.sources[by].ended is None}
+        if not killed:
+            return {}
+        intervals = {
+            source: LastInterval(source, trackers[by].last_edge.t, self.header.t)
+            for by, source in killed.items()
+        }
+        for event in self.events():
+            if event.source in intervals:
+                intervals[event.source].feed(event)
+        return {by: intervals[source].edge() for by, source in killed.items()}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpuprobe.errors import GPUProbeError, RecordingError
-from gpuprobe.measuring.recorder import StrPath
-from gpuprobe.recording.format import Lines
+from gpuprobe.recording.lines import Lines
+from gpuprobe.recording.writer import StrPath
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def check_writable(path: StrPath) -> None:
 def is_recording(path: str) -> bool:
     """Of any format, also one that this version cannot read."""
     with suppress(RecordingError):
-        return os.path.isfile(path) and bool(Lines(path, any_format=True))
+        return os.path.isfile(path) and bool(Lines(path))
     return False
 
 

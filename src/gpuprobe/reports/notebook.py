@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from gpuprobe._text import printable
-from gpuprobe.recording import Recording
 from gpuprobe.reports import cells
 from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
 from gpuprobe.reports.readings import HOLDS
+from gpuprobe.reports.recording import Recording
 from gpuprobe.reports.report import Report
 from gpuprobe.units import format_duration, format_size
 

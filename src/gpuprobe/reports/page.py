@@ -8,8 +8,8 @@ from importlib.resources import files
 from typing import Any
 
 from gpuprobe._text import counted, printable
-from gpuprobe.measuring.recorder import StrPath
 from gpuprobe.recording import Source
+from gpuprobe.recording.writer import StrPath
 from gpuprobe.reports import cells
 from gpuprobe.reports.comparison import compare
 from gpuprobe.reports.curves import Curves, curves, of_interest, resolution

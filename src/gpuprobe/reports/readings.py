@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
-from gpuprobe.recording import Event, Gap, Held, Recording, Sample, Source, Tick
+from gpuprobe.recording import Event, Gap, Held, Sample, Source, Tick
+from gpuprobe.reports.recording import Recording
 from gpuprobe.reports.report import Report
 
 NOT_RECORDING = "nothing was recording"
@@ -93,7 +94,7 @@ class _Merger:
             (source, uuid)
             for source, label in report.labels.items()
             for uuid, figures in runs.get(label, {}).items()
-            if not source.ours and figures.attribution in ("device", "allocator")
+            if not source.job_pids and figures.attribution in ("device", "allocator")
         }
         """Where a source was on a card under a PID that it never learnt, so that any row may be ours."""
 
@@ -102,7 +103,7 @@ class _Merger:
         families = [
             source
             for source in self._sources
-            if (ours if source is seer else source.host == seer.host and pid in source.ours)
+            if (ours if source is seer else source.host == seer.host and pid in source.job_pids)
         ]
         family = max(families, key=lambda source: pid == (source.matched or source.pid), default=None)
         root = family is not None and pid == (family.matched or family.pid)
@@ -134,7 +135,7 @@ class _Merger:
             if size is None:
                 sized = False
                 continue
-            key = source, pid, sample.is_ours(pid)
+            key = source, pid, sample.is_the_jobs(pid)
             owner = self._owners.get(key) or self._owner(*key)
             parts[owner] = size
             used += size
@@ -173,7 +174,7 @@ class _Merger:
 
     def tick(self, time: float, tick: Tick) -> Activity:
         changed: list[Loads] = []
-        for loads in tick.cards:
+        for loads in tick.gpus:
             uuid, load, ours, power = loads
             if uuid not in self.cards:
                 continue
@@ -233,7 +234,7 @@ def readings(report: Report) -> Iterator[Memory | Activity]:
     streams = [_events(report, recording) for recording in report.recordings]
     for time, event in heapq.merge(*streams, key=itemgetter(0)):
         if isinstance(event, Tick):
-            if event.cards:
+            if event.gpus:
                 yield merger.tick(time, event)
         elif isinstance(event, Gap):
             yield from merger.gap(time, event)

@@ -8,7 +8,8 @@ from functools import cached_property
 from gpuprobe.accounting import Usage, combine
 from gpuprobe.driver import GPU
 from gpuprobe.errors import InvalidValue
-from gpuprobe.recording import RecordedSpan, Recording, Source
+from gpuprobe.recording import RecordedSpan, Source
+from gpuprobe.reports.recording import Recording
 from gpuprobe.reports.rows import Row, Table, tabulate
 
 Recordings = Recording | Iterable[Recording]
@@ -77,7 +78,7 @@ class Report:
         """The cards that were followed, by UUID, in order of host and index."""
         cards = {}
         for source in sorted(self.sources, key=lambda source: source.host):
-            for card in source.cards:
+            for card in source.gpus:
                 label = self._on_host(source.host, card.label)
                 if card.uuid in self.usage.devices:
                     cards[card.uuid] = ShownCard(card, source.host, label)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpuprobe.accounting import Usage, combine
-from gpuprobe.recording import RecordedSpan, Recording, Source
+from gpuprobe.recording import Facts, RecordedSpan, Source
+from gpuprobe.reports.recording import Recording
 
 KINDS = ("run", "stage", "test", "fixture")
 _MAX_REPEATS = 20_000
@@ -19,7 +20,7 @@ class Key(NamedTuple):
 
 
 def key_of(span: RecordedSpan, labels: Mapping[Source, str]) -> Key:
-    scope = str(span.tags["scope"]) if span.kind == "fixture" and "scope" in span.tags else None
+    scope = span.tags.scope
     return Key(span.kind, labels[span.source] if span.kind == "run" else str(span.name), scope)
 
 
@@ -91,9 +92,7 @@ def _gather(
             continue
         runs = gathered.setdefault(key_of(span, labels), {}).setdefault(span.source, _Runs())
         runs.windows += [(start + offset, end + offset) for start, end in span.windows]
-        if (
-            span.tags.get("again") and runs.count
-        ):  # only to confirm a finding, so it has a band but no figures
+        if span.tags.again and runs.count:  # only to confirm a finding, so it has a band but no figures
             continue
         runs.count += 1
         runs.finished &= span.finished
@@ -114,13 +113,8 @@ def _gather(
     return gathered
 
 
-def _findings(notes: Iterable[Mapping[str, Any]]) -> list[Finding]:
-    found = (
-        Finding(str(each["kind"]), str(each["message"]))
-        for note in notes
-        for each in note.get("findings", ())
-    )
-    return list(dict.fromkeys(found))
+def _findings(notes: Iterable[Facts]) -> list[Finding]:
+    return list(dict.fromkeys(Finding(each.kind, each.message) for note in notes for each in note.findings))
 
 
 def tabulate(
@@ -134,9 +128,9 @@ def tabulate(
             usages = [each.stages[key.name] for each in recordings if key.name in each.stages]
         else:
             usages = [_as_one([span.usage for span in runs.spans]) for runs in by_source.values()]
-        notes = [each.notes.get((key.kind, key.name), {}) for each in recordings]
+        notes = [each.notes.get((key.kind, key.name), Facts()) for each in recordings]
         finished = all(runs.finished for runs in by_source.values())
-        outcomes = (str(note["outcome"]) for note in notes if note.get("outcome", "passed") != "passed")
+        outcomes = (note.outcome for note in notes if note.outcome not in (None, "passed"))
         return Row(
             key.kind,
             key.name,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gpuprobe.driver import TICK
-from gpuprobe.measuring.recorder import StrPath
+from gpuprobe.recording.writer import StrPath
 from gpuprobe.reports.curves import columns, curves, highest, of_interest
 from gpuprobe.reports.extras import require_tensorboard
 from gpuprobe.reports.files import replacing

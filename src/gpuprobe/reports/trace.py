@@ -7,6 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from gpuprobe._text import printable
 from gpuprobe.reports.fields import figures_json
 from gpuprobe.reports.report import Report
@@ -57,8 +59,8 @@ def _spans(report: Report, numbers: Iterator[int], suffix: str) -> Iterator[_Eve
     tracks: dict[tuple[int, str], list[_Track]] = {}
     for span, offset in report.spans():
         pid, row = pids[span.source], rows.get(key_of(span, report.labels))
-        details: dict[str, Any] = dict(span.tags)
-        if row and row.runs == 1 and len(row.sources) == 1 and not span.tags.get("again"):
+        details: dict[str, Any] = msgspec.to_builtins(span.tags)
+        if row and row.runs == 1 and len(row.sources) == 1 and not span.tags.again:
             details |= figures_json(row.usage) | {"outcome": row.outcome}
             details |= {finding.kind: finding.message for finding in row.findings}
         for window in span.windows:

@@ -1,257 +1,271 @@
-"""One card, as the sampler follows it."""
+"""Tracks one GPU for the job."""
 
 import copy
+import functools
 import math
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from gpuprobe.accounting.samples import LOAD_LAG, Reading, Share, Stretch, split
-from gpuprobe.driver import GPU, Memory, Monitor, steady_reading, unexplained
+from msgspec import Struct, structs
+
+from gpuprobe.accounting.edges import DriverReading
+from gpuprobe.accounting.figures import Attribution
+from gpuprobe.accounting.samples import LOAD_LAG, SampleTotals, Share, split
+from gpuprobe.driver import GPU, Monitor
 from gpuprobe.errors import DriverError
-from gpuprobe.recording.format import Record, now
-from gpuprobe.sampler.process_roles import Family
+from gpuprobe.recording.records import JOB_ROLES
+from gpuprobe.sampler import load as load_rules
+from gpuprobe.sampler.polling import NO_FIGURES, Poller, Snapshot
+from gpuprobe.sampler.process_roles import ProcessRoles
+from gpuprobe.sampler.whole_gpu import WholeGPU, as_childrens
 
-_NO_FIGURES = "the driver gives neither this card's memory nor its processes'"
-_CONFIRMATIONS = 3
+
+class _Doubts(Struct):
+    """Why the process list does not give the job's memory for certain."""
+
+    error: str | None = None
+    blind: bool = False
+    """The list is missing, or has no size for a process of the job's."""
+    guessed: bool = False
+    """A process was only taken for a child."""
 
 
-class Watch:
-    """Keeps a stretch for each way that the card's memory may turn out to be ours.
+def share_by_pid(snapshot: Snapshot, own: int | None, children: set[int]) -> Share:
+    """Whose a GPU's memory is, if the job is listed under `own` and `children`."""
+    if snapshot.rows is None:
+        return Share(others=None, shared=None)
+    share = split(snapshot.rows, snapshot.hidden, own, children)
+    if share.others is None and own not in snapshot.rows and not children:
+        return structs.replace(share, others=snapshot.used)
+    return share
 
-    Normally that is by PID. In a container our row may be any of the unmatched ones until it is found. And
-    if the process list is no use, the whole card's change is all there is.
+
+class GPUTracker:
+    """Tracks one GPU. Until we know which PID is the job's, it keeps totals for each candidate.
+
+    It also keeps totals of the whole GPU's change, for times when the process list is of no use.
     """
 
     def __init__(
-        self, number: int, card: GPU, monitor: Monitor, family: Family, changed: Callable[["Watch"], None]
+        self,
+        position: int,
+        gpu: GPU,
+        monitor: Monitor,
+        roles: ProcessRoles,
+        on_change: Callable[["GPUTracker"], None],
     ) -> None:
-        self.number, self.card = number, card
-        self._monitor, self._family, self._changed = monitor, family, changed
+        self.position, self.gpu = position, gpu
+        self._monitor, self._roles, self._on_change = monitor, roles, on_change
+        self.poller = Poller(monitor, gpu.uuid, roles.is_probe)
+        self.snapshot = Snapshot()
         self.wanted = False
         """Visible to the job, or used by it."""
-        self.rows: dict[int, int | None] | None = None
-        self.error: str | None = None
-        self.news = self.stalled = self.had_own_memory = False
-        self.call_time = 0.0
-        self._memory: Memory | None = None
-        self._unexplained: deque[int] = deque(maxlen=_CONFIRMATIONS)
-        self._hidden, self._hidden_until = 0, -math.inf
-        self._settled = self._moved = self._had_children = False
-        self._by_pid, self._by_card = Stretch(), Stretch()
-        self._if_own: dict[int, Stretch] = {}
-        self._not_ours: int | None = None
-        self._blind = self._guessed = self._had_context = self._no_load = False
-        self._past_error: str | None = None
+        self.news = False
+        """The next edge's reading would say something new."""
+        self.stalled = False
+        self.was_listed = False
+        """The measured process has been in the list at some time."""
         self.loads: tuple[int | None, int | None, float | None] = (None, None, None)
+        """The last tick's load, the job's part of it, and power."""
+        self._by_pid = SampleTotals()
+        self._candidates: dict[int, SampleTotals] = {}
+        self._whole = WholeGPU()
+        self._doubts = _Doubts()
+        """Any that there have been since the previous edge."""
+        self._moved = self._had_context = self._had_children = self._no_load = False
+        self._hidden_until = -math.inf
 
     def poll(self, time: float, relist: bool = False) -> None:
-        """List the processes only if the card's memory moved, or if asked to."""
-        try:
-            started = now()
-            memory = self._monitor.memory(self.card.uuid)
-            self.call_time = now() - started
-            if memory and memory == self._memory and self._settled and not relist and not self.error:
-                return
-            memory, listed = steady_reading(self._monitor, self.card.uuid, memory)
-        except DriverError as error:
-            self._fail(str(error))
+        """Take a sample of memory."""
+        self._take(time, self.poller.poll(self.snapshot, relist))
+
+    def _take(self, time: float, snapshot: Snapshot) -> None:
+        last, self.snapshot = self.snapshot, snapshot
+        if snapshot.error:
+            self._doubts.error = snapshot.error
+        if snapshot is last or snapshot == last:
             return
-        rows = None if listed is None else {row.pid: row.memory for row in listed}
-        for pid in [pid for pid in rows or () if self._family.is_probe(pid)]:
-            size = (rows or {}).pop(pid) or 0
-            memory = memory and Memory(max(0, memory.used - size), memory.free + size)
-        sized = rows is not None and None not in rows.values()
-        if memory is None and not sized:
-            self._fail(_NO_FIGURES)
-            return
-        # A block freed and made again between our calls looks unexplained once, but not time after time.
-        self._unexplained.append(unexplained(memory.used, (rows or {}).values()) if memory and sized else 0)
-        self._settled = len(set(self._unexplained)) == 1
-        state = memory, rows, min(self._unexplained), None
-        if state != (self._memory, self.rows, self._hidden, self.error):
-            self._memory, self.rows, self._hidden, self.error = state
+        if snapshot.error:
+            self.news = True
+            self._on_change(self)
+        else:
             self.sort(time)
-
-    def _fail(self, error: str) -> None:
-        self._past_error = error
-        if error != self.error:
-            self.error, self.news = error, True
-            self._changed(self)
-
-    def _children(self) -> set[int]:
-        return {pid for pid in self.rows or () if self._family.role(pid) in ("child", "guessed")}
 
     def sort(self, time: float) -> None:
-        """Work out whose the card's memory is now."""
-        family, rows, used = self._family, self.rows or {}, self._memory.used if self._memory else 0
+        """Work out whose the GPU's memory is now."""
         children = self._children()
-        ours = [pid for pid in rows if pid in children or pid == family.own]
-        self.had_own_memory |= family.own in rows
-        if ours and not self.wanted:
+        self.was_listed |= self._is_listed()
+        if not self.wanted and (children or self._is_listed()):
             self.wanted = True
             self._cut_all(time)
-        for pid in rows:
-            if (
-                not family.matched
-                and family.role(pid) in ("guessed", "unmatched")
-                and pid not in self._if_own
-            ):
-                self._if_own[pid] = copy.deepcopy(self._by_pid)
-        share = split(rows, self._hidden, family.own, children)
-        if self.rows is None:
-            share = Share(others=None, shared=None)
-        elif share.others is None and not ours:
-            share = share._replace(others=used)
+        self._update_candidates(time, children)
+        share = share_by_pid(self.snapshot, self._roles.own, children)
         self._by_pid.update(time, share)
-        self._if_own = {pid: stretch for pid, stretch in self._if_own.items() if pid in rows}
-        for pid, stretch in self._if_own.items():
-            stretch.update(time, split(rows, self._hidden, pid, children))
 
-        self._guessed |= any(family.role(pid) == "guessed" for pid in rows)
-        if self._blind_now():
-            self._blind = True
-            self._had_children = self._had_children or family.has_children()
+        doubts = self._doubts_now()
+        self._doubts.guessed |= doubts.guessed
+        self._doubts.blind |= doubts.blind
+        if doubts.blind:
+            self._had_children = self._had_children or self._roles.has_children()
         elif not self.in_doubt():
-            self._not_ours = used - share.own - share.children
-        self._update_by_card(time)
+            self._whole.base = self.snapshot.used - share.own - share.children
+        self._whole.update(time, self.snapshot.used, share.shared)
         self.news = self._moved = True
-        self._changed(self)
+        self._on_change(self)
 
-    def _update_by_card(self, time: float) -> None:
-        used, shared = self._memory.used if self._memory else 0, self._by_pid.share.shared
-        not_ours = min(self._not_ours or 0, used)
-        self._by_card.update(time, Share(used - not_ours, 0, 0 if shared is False else None, shared))
+    def _is_listed(self) -> bool:
+        return self._roles.own in (self.snapshot.rows or ())
 
-    def _rebase(self, time: float, not_ours: int) -> None:
-        """From now on, the whole card's change is counted from here."""
-        self._not_ours = not_ours
-        self._update_by_card(time)
-        self._by_card.cut(time)
+    def _children(self) -> set[int]:
+        return set(filter(self._roles.is_child, self.snapshot.pids))
 
-    def _blind_now(self) -> bool:
-        """Whether the list is missing, or has no size for a process of ours."""
-        return self.rows is None or any(
-            size is None and self._family.role(pid) in ("own", "child", "guessed")
-            for pid, size in self.rows.items()
-        )
+    def _update_candidates(self, time: float, children: set[int]) -> None:
+        """In a container, the job's row may be any of those whose PIDs mean nothing here."""
+        if self._roles.matched:
+            return
+        rows = self.snapshot.rows or {}
+        pids = [
+            pid
+            for pid in rows
+            if pid in self._candidates or self._roles.role(pid) in ("guessed", "unmatched")
+        ]
+        self._candidates = {pid: self._candidates.get(pid) or copy.deepcopy(self._by_pid) for pid in pids}
+        for pid, totals in self._candidates.items():
+            totals.update(time, split(rows, self.snapshot.hidden, pid, children))
+
+    def _doubts_now(self) -> _Doubts:
+        rows = self.snapshot.rows
+        if rows is None:
+            return _Doubts(self.snapshot.error, blind=True)
+        roles = {pid: self._roles.role(pid) for pid in rows}
+        blind = any(size is None and roles[pid] in JOB_ROLES for pid, size in rows.items())
+        return _Doubts(self.snapshot.error, blind, guessed="guessed" in roles.values())
 
     def in_doubt(self) -> bool:
-        """Whether the root could be on the card without a row under its PID."""
-        if self._family.own in (self.rows or ()) or self.error:
+        """Whether the measured process could be on the GPU without a row under its PID."""
+        if self._is_listed() or self.snapshot.error:
             return False
-        return self.rows is None or bool(self._if_own or (self._unexplained and self._unexplained[-1]))
+        return self.snapshot.rows is None or bool(self._candidates) or self.poller.may_hide_a_process
 
-    @property
-    def unsure(self) -> bool:
-        """Whether the list may have changed though the card's memory has not.
+    def list_may_be_stale(self) -> bool:
+        """Whether the list may have changed though the GPU's memory has not.
 
-        A large free can reach the list later than the card, and ours can hide behind a neighbour's change.
+        A large free can reach the list later than the GPU, and the job's can hide behind a neighbour's change.
         """
-        return self._moved or bool(self.rows and len(self.rows) + bool(self._hidden) > 1)
+        owners = len(self.snapshot.rows or ()) + bool(self.snapshot.hidden)
+        return self._moved or owners > 1
 
     def adopt(self, pid: int, time: float) -> None:
-        """The root has turned out to be `pid`, and was all along."""
-        if pid in self._if_own:
-            self._by_pid, self._guessed = self._if_own[pid], False
-        elif pid in (self.rows or ()):
-            self._blind = True
-        self._if_own = {}
-        if not self.error:
+        """The measured process has turned out to be `pid`, and was all along."""
+        if pid in self._candidates:
+            self._by_pid, self._doubts.guessed = self._candidates[pid], False
+        elif pid in self.snapshot.pids:
+            self._doubts.blind = True
+        self._candidates = {}
+        if not self.snapshot.error:
             self.sort(time)
 
-    def tick(self, time: float, may_ask_per_process: bool) -> bool:
-        """Read load and power. Returns whether that took the costly per-process call."""
-        if self.error or not self.wanted:
+    def _all_totals(self) -> list[tuple[int | None, SampleTotals]]:
+        """Each with the PID that it takes for the measured process."""
+        own = self._roles.own
+        return [(own, self._by_pid), (own, self._whole.totals), *self._candidates.items()]
+
+    def _cut_all(self, time: float) -> list[DriverReading]:
+        return [totals.cut(time) for _, totals in self._all_totals()]
+
+    def tick(self, time: float, may_ask_by_process: bool) -> bool:
+        """Read load and power. Returns whether that took the costly call for each process's load."""
+        if self.snapshot.error or not self.wanted:
             return False
-        uuid, asked = self.card.uuid, False
-        if self._hidden:
+        if self.snapshot.hidden:
             self._hidden_until = time + LOAD_LAG
-        by_process: dict[int, int] | None = None
+        by_process = functools.cache(lambda: self._monitor.process_loads(self.gpu.uuid) or {})
         try:
-            load, power = self._monitor.load(uuid), self._monitor.power(uuid)
-            power = None if power is None else round(power)
-            ours: dict[int, int | None] = {}
-            for own, stretch in self._stretches():
-                stretch.set_power(time, power)
-                present, shared = stretch.company(time)
-                if load is None:
-                    continue
-                if not (load and present and shared):
-                    ours[id(stretch)] = load if present else 0
-                elif time <= self._hidden_until:  # the driver credits a hidden neighbour's load to us
-                    ours[id(stretch)] = None
-                elif may_ask_per_process:
-                    if not asked:
-                        asked, by_process = True, self._monitor.process_loads(uuid)
-                    mine = sum(
-                        percent
-                        for pid, percent in (by_process or {}).items()
-                        if pid == own or self._family.role(pid) in ("child", "guessed")
-                    )
-                    ours[id(stretch)] = min(mine, load) or None
-                if id(stretch) in ours:
-                    stretch.add_tick(time, ours[id(stretch)])
+            self._read_load(time, by_process if may_ask_by_process else None)
         except DriverError as error:
-            self._fail(str(error))
-            return asked
+            self._take(time, structs.replace(self.snapshot, error=str(error)))
+        return by_process.cache_info().misses > 0
+
+    def _read_load(self, time: float, by_process: Callable[[], Mapping[int, int]] | None) -> None:
+        load, watts = self._monitor.load(self.gpu.uuid), self._monitor.power(self.gpu.uuid)
+        power = None if watts is None else round(watts)
+        parts = []
+        for own, totals in self._all_totals():
+            totals.set_power(time, power)
+            parts.append(None if load is None else self._add_load(time, load, own, totals, by_process))
+        by_pid, whole, *_ = parts
+        self.loads = load, whole if self._doubts.blind else by_pid, power
         self._no_load, self.news = load is None, True
-        self.loads = load, ours.get(id(self._by_card if self._blind else self._by_pid)), power
-        return asked
 
-    def _stretches(self) -> list[tuple[int | None, Stretch]]:
-        return [(self._family.own, self._by_pid), (self._family.own, self._by_card), *self._if_own.items()]
-
-    def _cut_all(self, time: float) -> list[Reading]:
-        return [stretch.cut(time) for _, stretch in self._stretches()]
-
-    def cut(self, time: float, has_context: bool, force: bool) -> Reading | None:
-        """The reading for an edge, or None if it would say nothing new."""
-        family, rows, self._moved = self._family, self.rows or {}, False
-        unlisted = has_context and family.own not in rows and not self.error
-        has_context = has_context or family.own in rows
-        self.wanted |= has_context
-        if not self.wanted or not (self.news or force or has_context != self._had_context):
-            return None
-        used = self._memory.used if self._memory else 0
-        if self._not_ours is None:  # at the first look, there is no earlier level to compare with
-            self._rebase(time, 0 if has_context or family.attached or self._children() else used)
-        by_pid, by_card, *_ = self._cut_all(time)
-        if self._blind or unlisted:
-            reading = by_card._replace(attribution="device")
-            if not (has_context or self._had_context or self._had_children):  # nothing of ours can be there
-                reading = by_pid._replace(attribution="device")
-                self._rebase(time, used)
-            elif not has_context:
-                reading = reading._replace(
-                    own=0, own_max=0, own_low=None, children=by_card.own, children_max=by_card.own_max
-                )
-            self._not_ours = min(self._not_ours or 0, used)
-        else:
-            reading = by_pid._replace(
-                attribution="device" if self._guessed else "matched" if family.matched else "pid"
+    def _add_load(
+        self,
+        time: float,
+        load: int,
+        own: int | None,
+        totals: SampleTotals,
+        by_process: Callable[[], Mapping[int, int]] | None,
+    ) -> int | None:
+        """Add the job's part of `load` to some totals, and return it."""
+        present, shared = totals.company(time)
+        hidden = time <= self._hidden_until
+        method = load_rules.method_for(load, job_present=present, shared=shared, hidden_neighbour=hidden)
+        if method != "by process":
+            part = {"none": 0, "all": load, "unknown": None}[method]
+        elif by_process:
+            part = load_rules.part_by_process(
+                load, by_process(), lambda pid: pid == own or self._roles.is_child(pid)
             )
-            self._rebase(time, used - by_pid.own - by_pid.children)
-        error = self._past_error or (_NO_FIGURES if unlisted and self._memory is None else None)
-        blind, guessed = self._blind_now(), any(family.role(pid) == "guessed" for pid in rows)
-        self._had_children = blind and (bool(reading.children) or family.has_children())
-        # A label that no longer holds must be withdrawn at the next edge, even if nothing else changes.
-        self.news = (self._past_error, self._blind, self._guessed) != (self.error, blind, guessed)
-        self._past_error, self._blind, self._guessed, self._had_context = (
-            self.error,
-            blind,
-            guessed,
-            has_context,
-        )
-        stalled, self.stalled = self.stalled, False
-        capacity = sum(self._memory) if self._memory else None
-        return reading._replace(
-            total=self.card.total, capacity=capacity, stalled=stalled, no_load=self._no_load, error=error
-        )
+        else:  # there is no time to ask, so this tick does not count
+            return None
+        totals.add_tick(time, part)
+        return part
 
-    def sample(self) -> Record:
-        """The card's present state, for the recording."""
-        if self.error:
-            return {"card": self.number, "reason": self.error}
-        record: Record = {"card": self.number, "used": self._memory.used if self._memory else None}
-        record["processes"] = None if self.rows is None else list(self.rows.items())
-        return record | {"hidden": self._hidden} if self._hidden else record
+    def reading(self, time: float, has_context: bool, even_if_unchanged: bool) -> DriverReading | None:
+        """The reading for an edge, or None if it would say nothing new."""
+        self._moved = False
+        unlisted = has_context and not self._is_listed() and not self.snapshot.error
+        has_context |= self._is_listed()
+        self.wanted |= has_context
+        changed = self.news or has_context != self._had_context
+        if not self.wanted or not (changed or even_if_unchanged):
+            return None
+        reading = self._cut(time, has_context, by_whole_gpu=self._doubts.blind or unlisted)
+        error = self._doubts.error
+        if unlisted and not error and self.snapshot.memory is None:
+            error = NO_FIGURES
+        labelled = structs.replace(
+            reading,
+            total=self.gpu.total,
+            capacity=sum(self.snapshot.memory) if self.snapshot.memory else None,
+            stalled=self.stalled,
+            no_load=self._no_load,
+            error=error,
+        )
+        self._start_interval(has_context, had_children=reading.children > 0)
+        return labelled
+
+    def _start_interval(self, has_context: bool, had_children: bool) -> None:
+        doubts = self._doubts_now()
+        self._had_children = doubts.blind and (had_children or self._roles.has_children())
+        # A label that no longer holds must be withdrawn at the next edge, even if nothing else changes.
+        self.news = doubts != self._doubts
+        self._doubts, self._had_context, self.stalled = doubts, has_context, False
+
+    def _cut(self, time: float, has_context: bool, by_whole_gpu: bool) -> DriverReading:
+        used = self.snapshot.used
+        if self._whole.base is None:  # at the first look, there is no earlier level to compare with
+            may_be_the_jobs = has_context or self._roles.attached or self._children()
+            self._whole.start_again(time, 0 if may_be_the_jobs else used)
+        by_pid, whole, *_ = self._cut_all(time)
+        if not by_whole_gpu:
+            self._whole.start_again(time, used - by_pid.own - by_pid.children)
+            return structs.replace(by_pid, attribution=self._attribution_by_pid())
+        if not (has_context or self._had_context or self._had_children):  # nothing of the job's can be there
+            self._whole.start_again(time, used)
+            return structs.replace(by_pid, attribution="device")
+        self._whole.follow_down()
+        return structs.replace(whole if has_context else as_childrens(whole), attribution="device")
+
+    def _attribution_by_pid(self) -> Attribution:
+        if self._doubts.guessed:
+            return "device"
+        return "matched" if self._roles.matched else "pid"

@@ -46,6 +46,7 @@ class TorchAllocator(Allocator):
         self._missed_the_start = False
 
     def attach(self, edge: Callable[[], None]) -> bool:
+        """Hook into torch if it has been imported, and say whether it may be using a GPU."""
         if self._torch is None:
             if (torch := _imported_torch()) is None:
                 return False
@@ -71,9 +72,11 @@ class TorchAllocator(Allocator):
         self._torch, self._missed_the_start = torch, self._started()
 
     def capturing(self) -> bool:
+        """Whether this thread is capturing a CUDA graph."""
         return bool(self._capturing())
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
+        """A reading of each GPU."""
         ordinals = list(ordinals)
         if self._missed_the_start and any(self._counters.stats(each).get(PRIVATE_POOLS) for each in ordinals):
             self._graphs.find_earlier_graphs()
@@ -89,7 +92,7 @@ class TorchAllocator(Allocator):
             - self._filled[ordinal]
         )
         earlier, self._corrections[ordinal] = self._corrections.get(ordinal, 0), correction
-        used = counters.allocated + correction
+        used = max(0, counters.allocated + correction)
         # Nothing says whether the correction changed before the peak or after it.
         peak = max(used, counters.allocated_peak + min(earlier, correction))
         caveats = self._caveats(ordinal, counters)
@@ -105,12 +108,14 @@ class TorchAllocator(Allocator):
         return ("failed_request",) if not found or any(each.expandable for each in found) else ()
 
     def release_cache(self) -> None:
+        """Give the driver back what torch can."""
         self._empty_cache()
 
     def _bytes(self, ordinal: int, counter: str) -> int:
         return int(self._counters.stats(ordinal)[f"{counter}_bytes"]["all"]["current"])
 
     def cache(self, ordinal: int) -> Cache:
+        """What torch still has cached."""
         found, reserved = segments(self._torch, ordinal), self._bytes(ordinal, "reserved")
         if found is None:
             return Cache(reserved - self._bytes(ordinal, "allocated"), 0, reserved)
@@ -145,6 +150,7 @@ class TorchAllocator(Allocator):
         return None
 
     def fill_cache(self, ordinal: int) -> Callable[[], None]:
+        """Take the cached blocks, and return what gives them back."""
         pointers: list[int] = []
 
         def take(size: int) -> bool:

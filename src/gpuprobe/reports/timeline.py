@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gpuprobe.recording.events import Event, Gap, Sample, Source, Tick
+from gpuprobe.recording import Event, Gap, Sample, Source, Tick
 
 Row = dict[str, Any]
 _State = dict[int | None, tuple[bool | None, int | None]]
@@ -22,7 +22,7 @@ class Band(NamedTuple):
 def _state(sample: Sample) -> _State:
     if sample.processes is None:
         return {None: (None, sample.used)}
-    state: _State = {pid: (sample.is_ours(pid), size) for pid, size in sample.processes.items()}
+    state: _State = {pid: (sample.is_the_jobs(pid), size) for pid, size in sample.processes.items()}
     if sample.hidden or not state:
         state[None] = False, sample.hidden
     return state
@@ -81,7 +81,7 @@ def timeline(events: Iterable[Event], bands: Sequence[Band]) -> list[Row]:
             if (state := _state(event)) != states.get((event.source, event.uuid)):
                 add(event, event.uuid, state)
         elif isinstance(event, Tick):
-            for uuid, _, ours, _ in event.cards:
+            for uuid, _, ours, _ in event.gpus:
                 set_load(event, uuid, ours)
         elif isinstance(event, Gap):
             for source, uuid in list(states):

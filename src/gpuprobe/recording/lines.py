@@ -1,0 +1,129 @@
+"""Reads a recording's lines as typed records, and says what is wrong with a file that is none."""
+
+import os
+import typing
+import weakref
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from gpuprobe import _json
+from gpuprobe.errors import RecordingError
+from gpuprobe.recording.records import FORMAT, Header, Record
+from gpuprobe.units import MIB, format_size
+
+MAX_LINE = 16 * MIB
+_CHUNK = MIB
+
+_DECODER = _json.Decoder[Record](Record)
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(Record)}
+
+
+class _Typed(msgspec.Struct):
+    """What every record of every release has."""
+
+    type: str
+    format: object = msgspec.UNSET
+
+
+_TYPE_DECODER = _json.Decoder[_Typed](_Typed)
+
+
+def _typed(line: bytes) -> _Typed | None:
+    """None if the line is no record at all."""
+    with suppress(ValueError):
+        return _TYPE_DECODER.decode(line)
+    return None
+
+
+class Lines:
+    """A file that starts as a recording does, up to its size when it was opened. It can be read many times."""
+
+    def __init__(self, path: str) -> None:
+        """Raises RecordingError if the file cannot be read, or is no recording of any format."""
+        self.path = path
+        try:
+            self._file = open(path, "rb")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._size = self._file.seek(0, os.SEEK_END)
+            self._first = next((line for line in self._lines() if line.strip()), b"")
+        except OSError as error:
+            raise RecordingError(f"cannot read {path}: {error.strerror or error}; check the path") from None
+        first = _typed(self._first)
+        if first is None or first.type != "gpuprobe" or first.format is msgspec.UNSET:
+            cause = "it does not start with a recording's header, in UTF-8" if self._first else "it is empty"
+            raise RecordingError(
+                f"{path} is not a gpuprobe recording: {cause}; "
+                "make one with gpuprobe.record or `gpuprobe run -o`"
+            )
+        self._format = first.format
+
+    def header(self) -> Header:
+        """Raises RecordingError if the file has another format than ours."""
+        if self._format != FORMAT:
+            raise RecordingError(
+                f"{self.path} has format {self._format!r}, and this gpuprobe reads format {FORMAT}; "
+                "upgrade to a newer gpuprobe"
+            )
+        try:
+            return _json.Decoder[Header](Header).decode(self._first)
+        except ValueError as error:
+            raise self.damaged(f"its header lacks a field or has a wrong one ({error})") from None
+
+    def _lines(self) -> Iterator[bytes]:
+        position, rest = 0, b""
+        while position < self._size:
+            self._file.seek(position)
+            chunk = self._file.read(min(_CHUNK, self._size - position))
+            if not chunk:
+                break
+            position += len(chunk)
+            lines = chunk.split(b"\n")
+            lines[0] = rest + lines[0]
+            if len(lines[0]) > MAX_LINE:
+                raise RecordingError(
+                    f"{self.path} has a line longer than the limit of {format_size(MAX_LINE)}, "
+                    "so it is not a gpuprobe recording or is damaged; check the path"
+                )
+            rest = lines.pop()
+            yield from lines
+        yield rest
+
+    def records(self, skip: Collection[type[Record]] = ()) -> Iterator[Record]:
+        """Every record after the header. Those of the types in `skip` may be left out, to save time.
+
+        Records of a later release's types are dropped, and so is a torn last line.
+        """
+        prefixes = tuple(f'{{"type":"{kind.__struct_config__.tag}"'.encode() for kind in skip)
+        lines = enumerate(self._lines(), start=1)
+        next(line for _, line in lines if line.strip())
+        for number, line in lines:
+            if line.startswith(prefixes):
+                continue
+            try:
+                record = _DECODER.decode(line)
+            except ValueError as error:
+                self._refuse_unless_harmless(number, line, error, lines)
+                continue
+            if type(record) is Header:
+                raise self.damaged(f"line {number} starts a second recording")
+            yield record
+
+    def _refuse_unless_harmless(
+        self, number: int, line: bytes, error: ValueError, rest: Iterator[tuple[int, bytes]]
+    ) -> None:
+        if not line.strip():
+            return
+        typed = _typed(line)
+        if typed is None:
+            if any(later.strip() for _, later in rest):
+                raise self.damaged(f"line {number} is not a record")
+        elif typed.type in _KNOWN_TYPES:
+            raise self.damaged(f"line {number} lacks a field or has a wrong one ({error})")
+
+    def damaged(self, cause: str) -> RecordingError:
+        """The error to raise for a record that makes no sense."""
+        return RecordingError(
+            f"{self.path} is damaged: {cause}; the lines before that can be read on their own"
+        )
