@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import stand_in_driver
-from gpuprobe.driver.simulator import parse_cards
+from gpuprobe.driver.simulator import parse_gpus
 from program_tools import GIB, MIB, wait_until
 
 __all__ = ["GIB", "MIB", "PRELUDE", "TESTS", "Machine", "has_gpu", "wait_until"]
@@ -70,7 +70,7 @@ class Machine:
             self._leave_real_gpu()
         folder = self.folder / f"driver_{next(self._numbers)}"
         folder.mkdir()
-        totals = [size + stand_in_driver.RESERVED for size in parse_cards(cards)]
+        totals = [size + stand_in_driver.RESERVED for size in parse_gpus(cards)]
         self._stand_in_state = stand_in_driver.create(folder, totals)
         self._monkeypatch.delenv("GPUPROBE_SIMULATE", raising=False)
         self._use_stand_in(no_v3=bool(quirks.get("no_v3")))

@@ -6,7 +6,7 @@ class GPUProbeError(Exception):
 
 
 class InvalidValue(GPUProbeError, ValueError):
-    """A size, duration, card or option that cannot be understood."""
+    """A size, duration, GPU or option that cannot be understood."""
 
 
 class DriverError(GPUProbeError):
@@ -14,11 +14,11 @@ class DriverError(GPUProbeError):
 
 
 class OutOfMemory(GPUProbeError, MemoryError):
-    """The card has too little free memory for an allocation."""
+    """The GPU has too little free memory for an allocation."""
 
 
 class NoFreeGPU(GPUProbeError):
-    """No card could serve a request in the time allowed."""
+    """No GPU could serve a request in the time allowed."""
 
 
 class RecordingError(GPUProbeError):

@@ -1,4 +1,4 @@
-"""Workloads of known size, for real and simulated cards alike. They need no framework."""
+"""Workloads of known size, for real and simulated GPUs alike. They need no framework."""
 
 import os
 import time
@@ -12,8 +12,8 @@ from gpuprobe.units import parse_duration, parse_size
 _retained: set[tuple[driver.Cuda, int]] = set()
 
 
-def _context(device: int | str) -> int:
-    """As in a framework, a context stays until the process ends."""
+def _start_context(device: int | str) -> int:
+    """Returns the ordinal. As in a framework, a context stays until the process ends."""
     cuda = driver.cuda()
     ordinal = driver.find_ordinal(device, cuda.uuids())
     if (cuda, ordinal) not in _retained:
@@ -38,6 +38,7 @@ class Block:
         self._finalizer.atexit = False
 
     def free(self) -> None:
+        """Give the memory back now. A second call does nothing."""
         self._finalizer()
 
     def __enter__(self) -> "Block":
@@ -51,11 +52,11 @@ class Block:
 
 def allocate(size: int | str, device: int | str = 0) -> Block:
     """Take `size` straight from the driver, or raise OutOfMemory. A size of 0 only makes the context."""
-    return Block(parse_size(size), _context(device))
+    return Block(parse_size(size), _start_context(device))
 
 
 def busy(seconds: float | str, duty: float = 1.0, device: int | str = 0) -> None:
-    """Keep the card working for the share `duty` of `seconds`. Takes 64 MiB meanwhile."""
+    """Keep the GPU working for the share `duty` of `seconds`. Takes 64 MiB meanwhile."""
     if not 0 < duty <= 1:
         raise InvalidValue(f"duty is a share of the time, not {duty!r}; give a number above 0 and up to 1")
     duration = parse_duration(seconds)

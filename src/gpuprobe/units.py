@@ -37,34 +37,60 @@ def _tidy(text: str, what: str) -> str:
     return text.strip().strip("\"'").strip().lower()
 
 
+def _size_from_text(text: str) -> int | None:
+    match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*)", _tidy(text, "size"))
+    if not match:
+        return None
+    number, unit = match.groups()
+    if not unit:
+        raise InvalidValue(f"the size {text!r} has no unit; write {number}MiB or {number}GiB")
+    if unit not in _SIZE_UNITS:
+        return None
+    return round(float(number) * _SIZE_UNITS[unit])
+
+
 def parse_size(size: int | str) -> int:
     """Bytes, from an `int` of bytes or from text with a unit. GB is 10^9; GiB and G are 2^30."""
+    amount = None
     if isinstance(size, str):
-        match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*)", _tidy(size, "size"))
-        if match and not match[2]:
-            raise InvalidValue(f"the size {size!r} has no unit; write {match[1]}MiB or {match[1]}GiB")
-        if match and match[2] in _SIZE_UNITS:
-            return round(float(match[1]) * _SIZE_UNITS[match[2]])
-    elif not isinstance(size, bool) and hasattr(size, "__index__") and size >= 0:
-        return operator.index(size)
-    raise InvalidValue(f"{size!r} is not a size; write a positive number and a unit, such as 512MiB or 8GiB")
+        amount = _size_from_text(size)
+    elif hasattr(size, "__index__") and not isinstance(size, bool):
+        amount = operator.index(size)
+    if amount is None or amount < 0:
+        raise InvalidValue(
+            f"{size!r} is not a size; write a positive number and a unit, such as 512MiB or 8GiB"
+        )
+    return amount
+
+
+def _duration_from_text(text: str) -> float | None:
+    text = _tidy(text, "duration")
+    if text in ("forever", "inf"):
+        return math.inf
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    part = rf"{_NUMBER}\s*([a-z]+)\s*"
+    leftover = re.sub(part, "", text)
+    if leftover or not text:
+        return None
+    seconds = 0.0
+    for number, unit in re.findall(part, text):
+        if unit not in _TIME_UNITS:
+            return None
+        seconds += float(number) * _TIME_UNITS[unit]
+    return seconds
 
 
 def parse_duration(duration: float | str) -> float:
     """Seconds, from a number or from text such as `90s`, `1h 30m` or `forever` (infinity)."""
+    seconds = None
     if isinstance(duration, str):
-        text = _tidy(duration, "duration")
-        part = rf"{_NUMBER}\s*([a-z]+)\s*"
-        if text in ("forever", "inf"):
-            return math.inf
-        if re.fullmatch(_NUMBER, text):
-            return float(text)
-        parts = re.findall(part, text)
-        if parts and not re.sub(part, "", text) and all(unit in _TIME_UNITS for _, unit in parts):
-            return sum(float(number) * _TIME_UNITS[unit] for number, unit in parts)
+        seconds = _duration_from_text(duration)
     elif isinstance(duration, int | float) and not isinstance(duration, bool) and duration >= 0:
-        return float(duration)
-    raise InvalidValue(f"{duration!r} is not a duration; write seconds, or 90s, 10m, 2h or forever")
+        seconds = float(duration)
+    if seconds is None:
+        raise InvalidValue(f"{duration!r} is not a duration; write seconds, or 90s, 10m, 2h or forever")
+    return seconds
 
 
 def format_size(size: float | None) -> str:

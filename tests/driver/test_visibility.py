@@ -3,9 +3,9 @@ import random
 import pytest
 
 from gpuprobe.driver import GPU
-from gpuprobe.driver.visibility import needs_cuda_order, resolve
+from gpuprobe.driver.nvidia.visibility import needs_cuda_order, resolve
 
-CARDS = [GPU(index, f"GPU-{index}abc{index}def-0000", "A", 1) for index in range(4)]
+GPUS = [GPU(index, f"GPU-{index}abc{index}def-0000", "A", 1) for index in range(4)]
 SLICES = [GPU(0, f"MIG-{n}aaa", "A", 1, parent="GPU-ffff", instance=f"{n}/0") for n in (1, 2)]
 
 
@@ -25,7 +25,7 @@ SLICES = [GPU(0, f"MIG-{n}aaa", "A", 1, parent="GPU-ffff", instance=f"{n}/0") fo
     ],
 )
 def test_we_see_what_cuda_sees(value, indices):
-    assert [card.index for card in resolve(value, CARDS)] == indices
+    assert [gpu.index for gpu in resolve(value, GPUS)] == indices
 
 
 @pytest.mark.parametrize(
@@ -33,22 +33,22 @@ def test_we_see_what_cuda_sees(value, indices):
     [("0", "MIG-1aaa"), ("GPU-ffff", "MIG-1aaa"), ("MIG-2a", "MIG-2aaa"), ("MIG-GPU-ffff/2/0", "MIG-2aaa")],
 )
 def test_the_names_of_a_slice(value, uuid):
-    assert [card.uuid for card in resolve(value, SLICES)] == [uuid]
+    assert [gpu.uuid for gpu in resolve(value, SLICES)] == [uuid]
 
 
-def test_integers_skip_a_lost_card():
-    assert resolve("1", [CARDS[0], GPU(1, "", "A", None, error="lost"), CARDS[2]]) == [CARDS[2]]
+def test_integers_skip_a_lost_gpu():
+    assert resolve("1", [GPUS[0], GPU(1, "", "A", None, error="lost"), GPUS[2]]) == [GPUS[2]]
 
 
-def test_only_integers_on_unlike_cards_need_cudas_own_order():
-    unlike = [CARDS[0], GPU(1, "GPU-big", "B", 2)]
+def test_only_integers_on_unlike_gpus_need_cudas_own_order():
+    unlike = [GPUS[0], GPU(1, "GPU-big", "B", 2)]
     assert needs_cuda_order(unlike, {"CUDA_VISIBLE_DEVICES": "0"})
     assert not needs_cuda_order(unlike, {"CUDA_VISIBLE_DEVICES": "GPU-big"})
     assert not needs_cuda_order(unlike, {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
-    assert not needs_cuda_order(CARDS, {})
+    assert not needs_cuda_order(GPUS, {})
 
 
-def test_any_list_gives_distinct_cards_and_a_bad_entry_ends_it():
+def test_any_list_gives_distinct_gpus_and_a_bad_entry_ends_it():
     chance = random.Random(3)
     entries = [
         "0",
@@ -63,11 +63,11 @@ def test_any_list_gives_distinct_cards_and_a_bad_entry_ends_it():
         "GPU-",
         "9" * 30,
         "\u0663",
-        *(c.uuid for c in CARDS),
+        *(c.uuid for c in GPUS),
     ]
     for _ in range(3000):
         value = ",".join(chance.choices(entries, k=chance.randint(1, 4)))
-        seen = resolve(value, CARDS)
+        seen = resolve(value, GPUS)
         assert len(set(seen)) == len(seen)
-        assert resolve(f"{value},x,0,1", CARDS) == seen
-        assert resolve(",".join(card.uuid for card in seen), CARDS) == seen
+        assert resolve(f"{value},x,0,1", GPUS) == seen
+        assert resolve(",".join(gpu.uuid for gpu in seen), GPUS) == seen

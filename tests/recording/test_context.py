@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gpuprobe import read
-from gpuprobe.driver.context_size import size_from
+from gpuprobe.driver.nvidia.context_probe import size_from
 from machines import MIB
 
 

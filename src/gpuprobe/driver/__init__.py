@@ -1,21 +1,20 @@
-"""The only code that knows NVML or libcuda."""
+"""The only code that knows NVML or libcuda.
 
+`base` says what may be asked of a driver, `nvidia` and `simulator` answer, and `current` picks one of them.
+The other modules work on whichever was picked.
+"""
+
+from gpuprobe._process import name as process_name
 from gpuprobe.driver import context_size
-from gpuprobe.driver.base import GPU, PAGE, TICK, Cuda, Memory, Monitor, Row, whole_pages
+from gpuprobe.driver.base import GPU, Cuda, Memory, Monitor, ProcessRow
+from gpuprobe.driver.base import ProcessRow as Row
 from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
+from gpuprobe.driver.nvidia.facts import PAGE, TICK, is_loaded_in, unexplained, uses_cuda, whole_pages
+from gpuprobe.driver.nvidia.visibility import in_bus_order
 from gpuprobe.driver.ordinals import allowed, visible
-from gpuprobe.driver.snapshot import (
-    Device,
-    Process,
-    cards,
-    devices,
-    process_name,
-    steady_reading,
-    unexplained,
-)
-from gpuprobe.driver.visibility import in_bus_order
+from gpuprobe.driver.snapshot import Device, Process, cards, devices, steady_reading
 
 __all__ = [
     "GPU",
@@ -27,6 +26,7 @@ __all__ = [
     "Memory",
     "Monitor",
     "Process",
+    "ProcessRow",
     "Row",
     "allowed",
     "cards",
@@ -37,6 +37,7 @@ __all__ = [
     "helper_command",
     "helper_environment",
     "in_bus_order",
+    "is_loaded_in",
     "keep_busy",
     "monitor",
     "process_name",
@@ -44,6 +45,7 @@ __all__ = [
     "simulated",
     "steady_reading",
     "unexplained",
+    "uses_cuda",
     "visible",
     "whole_pages",
 ]

@@ -3,23 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from gpuprobe.units import MIB
-
-PAGE = 2 * MIB
-"""The driver hands out and reports memory in steps of this size."""
-
-UNEXPLAINED_SLACK = 64 * MIB
-"""A card uses a few MiB that belong to no process. More than this means hidden neighbours."""
-
-TICK = 0.2
-"""Seconds between the driver's load readings."""
-
 ComputeMode = Literal["shared", "exclusive", "prohibited"]
 
 
 @dataclass(frozen=True)
 class GPU:
-    """A card or a MIG slice. One that the driver cannot reach has an `error` and no UUID."""
+    """A whole GPU or a MIG slice. One that the driver cannot reach has an `error` and no UUID."""
 
     index: int
     uuid: str
@@ -27,7 +16,7 @@ class GPU:
     total: int | None
     error: str | None = None
     parent: str | None = None
-    """For a MIG slice, the UUID of its card, whose index it shares."""
+    """For a MIG slice, the UUID of its GPU, whose index it shares."""
     instance: str | None = None
     """For a MIG slice, `<GPU instance>/<compute instance>`."""
 
@@ -36,18 +25,20 @@ class GPU:
         """Its short name in messages, with `nvidia-smi`'s index if that is known."""
         if self.index < 0:
             return self.uuid[:12]
-        return f"GPU {self.index}" + (f" (MIG {self.instance})" if self.instance else "")
+        if self.instance:
+            return f"GPU {self.index} (MIG {self.instance})"
+        return f"GPU {self.index}"
 
 
 class Memory(NamedTuple):
-    """`used` leaves out the driver's own reservation, as `nvidia-smi` does."""
+    """A GPU's memory. `used` leaves out the driver's own reservation, as `nvidia-smi` does."""
 
     used: int
     free: int
 
 
-class Row(NamedTuple):
-    """One entry in a card's process list. The PID may be that of another namespace."""
+class ProcessRow(NamedTuple):
+    """One entry in a GPU's process list. The PID may be that of another namespace."""
 
     pid: int
     memory: int | None
@@ -57,27 +48,35 @@ class Row(NamedTuple):
 class Monitor(Protocol):
     """The view from outside (NVML). It never starts CUDA.
 
-    A reading that the card does not offer is None. A failure raises DriverError.
+    A reading that the GPU does not offer is None. A failure raises DriverError.
     """
 
-    def version(self) -> str: ...
+    def version(self) -> str:
+        """The driver's version."""
 
     def cards(self) -> list[GPU]:
-        """Every card in `nvidia-smi` order, with the slices of a MIG card in its place."""
+        """Every GPU in `nvidia-smi` order, with the slices of a MIG GPU in its place."""
 
-    def memory(self, uuid: str) -> Memory | None: ...
+    def memory(self, uuid: str) -> Memory | None:
+        """The whole GPU's memory."""
 
-    def processes(self, uuid: str) -> list[Row] | None:
-        """None if the list is not to be had, which does not mean that the card is empty."""
+    def processes(self, uuid: str) -> list[ProcessRow] | None:
+        """None if the list is not to be had, which does not mean that the GPU is empty."""
 
-    def load(self, uuid: str) -> int | None: ...
+    def load(self, uuid: str) -> int | None:
+        """The whole GPU's load, in percent."""
 
     def process_loads(self, uuid: str) -> dict[int, int] | None:
         """Percent by PID since the previous call. The driver gives each tick to one process."""
 
-    def power(self, uuid: str) -> float | None: ...
+    def power(self, uuid: str) -> float | None:
+        """The GPU's power draw, in watts."""
 
-    def compute_mode(self, uuid: str) -> ComputeMode: ...
+    def compute_mode(self, uuid: str) -> ComputeMode:
+        """How many processes the GPU admits."""
+
+    def context_size(self, gpu: GPU) -> int | None:
+        """The bytes that a bare context takes on such a GPU, if that is known without making one."""
 
 
 class Cuda(Protocol):
@@ -101,17 +100,14 @@ class Cuda(Protocol):
     def release(self, ordinal: int) -> None:
         """Undo one `retain`. The last user's release ends the context."""
 
-    def free_memory(self, ordinal: int) -> int: ...
+    def free_memory(self, ordinal: int) -> int:
+        """The bytes that are free on the GPU."""
 
     def allocate(self, ordinal: int, size: int) -> int:
         """A device pointer, or OutOfMemory."""
 
-    def free(self, ordinal: int, pointer: int) -> None: ...
+    def free(self, ordinal: int, pointer: int) -> None:
+        """Give back a block from `allocate`."""
 
     def work(self, ordinal: int, pointer: int, size: int, seconds: float) -> None:
         """Keep the device busy on a block for about `seconds`, which should be under a tick."""
-
-
-def whole_pages(size: int) -> int:
-    """`size` rounded up to what the driver charges for it."""
-    return -(-size // PAGE) * PAGE

@@ -14,13 +14,19 @@ SCRATCH = 64 * MIB
 _CYCLE = 0.02
 
 
+def _matching_ordinals(name: str, uuids: list[str]) -> list[int]:
+    if not name:
+        return []
+    number = re.fullmatch(r"cuda|(?:cuda:)?(\d{1,9})", name)
+    if number:
+        ordinal = int(number[1] or 0)
+        return [ordinal] if ordinal < len(uuids) else []
+    return [ordinal for ordinal, uuid in enumerate(uuids) if uuid.lower().startswith(name)]
+
+
 def find_ordinal(device: int | str, uuids: list[str]) -> int:
     """The ordinal of an ordinal, `cuda:1` or a UUID (or its unique start) among the visible `uuids`."""
-    text = str(device).strip().lower()
-    if number := re.fullmatch(r"cuda|(?:cuda:)?(\d{1,9})", text):
-        found = [ordinal for ordinal in range(len(uuids)) if ordinal == int(number[1] or 0)]
-    else:
-        found = [ordinal for ordinal, uuid in enumerate(uuids) if text and uuid.lower().startswith(text)]
+    found = _matching_ordinals(str(device).strip().lower(), uuids)
     if len(found) != 1:
         choice = f"use 0 to {len(uuids) - 1} or a UUID" if uuids else "check CUDA_VISIBLE_DEVICES"
         raise InvalidValue(f"{device!r} does not name one of the {len(uuids)} GPUs that CUDA sees; {choice}")

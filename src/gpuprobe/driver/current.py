@@ -11,46 +11,49 @@ from gpuprobe.errors import DriverError
 _drivers_lock = threading.RLock()
 
 
-def _simulated_cards() -> str:
+def _simulated_gpus() -> str:
     return os.environ.get("GPUPROBE_SIMULATE", "").strip()
 
 
 def simulated() -> bool:
-    return bool(_simulated_cards())
+    """Whether this process's GPUs are the simulator's."""
+    return bool(_simulated_gpus())
 
 
 def require_linux() -> None:
+    """Raise DriverError on any other system."""
     if sys.platform != "linux":
         raise DriverError(f"gpuprobe needs Linux, and this is {sys.platform}; on Windows, run it under WSL")
 
 
 @functools.cache
-def _simulator(cards: str, lease_dir: str | None) -> tuple[Monitor, Cuda]:
+def _simulator(gpus: str, lease_dir: str | None) -> tuple[Monitor, Cuda]:
+    """One for each simulated machine, which the lease folder tells from others of the same GPUs."""
     require_linux()
     from gpuprobe.driver.simulator import SimulatedCuda, SimulatedMonitor
 
-    simulated_monitor = SimulatedMonitor(cards)
+    simulated_monitor = SimulatedMonitor(gpus)
     return simulated_monitor, SimulatedCuda(simulated_monitor)
 
 
 @functools.cache
 def _nvml() -> Monitor:
     require_linux()
-    from gpuprobe.driver.nvml import NvmlMonitor
+    from gpuprobe.driver.nvidia.nvml import NvmlMonitor
 
     return NvmlMonitor()
 
 
 @functools.cache
 def _libcuda() -> Cuda:
-    from gpuprobe.driver.libcuda import LibCuda
+    from gpuprobe.driver.nvidia.libcuda import LibCuda
 
     return LibCuda()
 
 
 def _current_simulator() -> tuple[Monitor, Cuda]:
     with _drivers_lock:
-        return _simulator(_simulated_cards(), os.environ.get("GPUPROBE_LEASE_DIR"))
+        return _simulator(_simulated_gpus(), os.environ.get("GPUPROBE_LEASE_DIR"))
 
 
 def monitor() -> Monitor:

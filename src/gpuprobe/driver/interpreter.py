@@ -24,4 +24,5 @@ def helper_command(module: str, function: str) -> list[str]:
 
 
 def helper_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """`environ` without the variables that would change how a helper's Python starts."""
     return {name: value for name, value in environ.items() if name not in ("PYTHONPATH", "PYTHONINSPECT")}

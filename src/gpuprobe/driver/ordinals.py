@@ -1,4 +1,4 @@
-"""Which cards this process may use, and which ordinal CUDA gives each."""
+"""Which GPUs this process may use, and which ordinal CUDA gives each."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from gpuprobe.driver.base import GPU
 from gpuprobe.driver.current import cuda, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
-from gpuprobe.driver.visibility import needs_cuda_order, resolve
+from gpuprobe.driver.nvidia.visibility import needs_cuda_order, resolve
 from gpuprobe.errors import DriverError
 
 _ORDER_TIMEOUT = 30
@@ -15,6 +15,7 @@ _orders: dict[tuple[str | None, ...], list[str]] = {}
 
 
 def print_uuids() -> None:
+    """The subprocess of `_ask_cuda`: prints the UUIDs in CUDA's order."""
     print(*cuda().uuids())
 
 
@@ -35,28 +36,29 @@ def _ask_cuda(environ: Mapping[str, str]) -> list[str]:
             ).split()
         except (OSError, subprocess.SubprocessError):
             raise DriverError(
-                "CUDA did not say in which order it counts these cards; set CUDA_DEVICE_ORDER=PCI_BUS_ID"
+                "CUDA did not say in which order it counts these GPUs; set CUDA_DEVICE_ORDER=PCI_BUS_ID"
             ) from None
     return _orders[key]
 
 
-def _with_uuids(uuids: Sequence[str], cards: Sequence[GPU]) -> list[GPU]:
-    return [card for uuid in uuids for card in cards if card.uuid == uuid]
+def _with_uuids(uuids: Sequence[str], gpus: Sequence[GPU]) -> list[GPU]:
+    return [gpu for uuid in uuids for gpu in gpus if gpu.uuid == uuid]
 
 
-def visible(cards: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
-    """The cards by CUDA ordinal, for this process or for a new one with `environ`. Never starts CUDA."""
+def visible(gpus: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
+    """The GPUs by CUDA ordinal, for this process or for a new one with `environ`. Never starts CUDA."""
     if environ is None:
         if cuda().started():  # CUDA read the environment once, and later changes mean nothing
-            return _with_uuids(cuda().uuids(), cards)
+            return _with_uuids(cuda().uuids(), gpus)
         environ = os.environ
-    ask = not simulated() and needs_cuda_order(cards, environ)
-    order = _with_uuids(_ask_cuda(environ), cards) if ask else None
-    return resolve(environ.get("CUDA_VISIBLE_DEVICES"), cards, order)
+    order = None
+    if not simulated() and needs_cuda_order(gpus, environ):
+        order = _with_uuids(_ask_cuda(environ), gpus)
+    return resolve(environ.get("CUDA_VISIBLE_DEVICES"), gpus, order)
 
 
-def allowed(cards: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
-    """The visible cards; with no CUDA_VISIBLE_DEVICES, every working card and slice in `nvidia-smi` order."""
+def allowed(gpus: Sequence[GPU], environ: Mapping[str, str] | None = None) -> list[GPU]:
+    """The visible GPUs; with no CUDA_VISIBLE_DEVICES, every working GPU and slice in `nvidia-smi` order."""
     if "CUDA_VISIBLE_DEVICES" in (os.environ if environ is None else environ):
-        return visible(cards, environ)
-    return [card for card in cards if not card.error]
+        return visible(gpus, environ)
+    return [gpu for gpu in gpus if not gpu.error]

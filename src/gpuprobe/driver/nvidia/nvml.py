@@ -7,7 +7,9 @@ from typing import Any
 
 import pynvml
 
-from gpuprobe.driver.base import GPU, TICK, ComputeMode, Memory, Row
+from gpuprobe.driver.base import GPU, ComputeMode, Memory, ProcessRow
+from gpuprobe.driver.nvidia import context_file
+from gpuprobe.driver.nvidia.facts import TICK
 from gpuprobe.errors import DriverError
 
 _NOT_OFFERED = {
@@ -24,6 +26,8 @@ _MODES: dict[int, ComputeMode] = {
     pynvml.NVML_COMPUTEMODE_PROHIBITED: "prohibited",
     pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS: "exclusive",
 }
+_TRY_AN_OLDER_LIST = {pynvml.NVML_ERROR_FUNCTION_NOT_FOUND, pynvml.NVML_ERROR_INSUFFICIENT_SIZE}
+_MORE_THAN_ANY_GPU = 2**50
 _MAX_PID = 2**31 - 1
 _LIST_TRIES = 3
 
@@ -43,12 +47,11 @@ def _optional(call: Callable[..., Any], *args: object) -> Any:
 
 
 def _extra(call: Callable[..., Any], *args: object) -> Any:
-    """A reading that a card can do without. WSL answers some with an unknown error while the rest works."""
+    """A reading that a GPU can do without. WSL answers some with an unknown error while the rest works."""
     try:
         return call(*args)
     except pynvml.NVMLError as error:
-        if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
-            raise _failure(error) from None
+        _raise_if_lost(error)
         return None
 
 
@@ -59,55 +62,71 @@ def _name(handle: object) -> str:
         return "NVIDIA GPU"
 
 
+def _raise_if_lost(error: Any) -> None:
+    if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+        raise _failure(error) from None
+
+
+def _call_until_it_fits(call: Callable[[object], Any], handle: object) -> Any:
+    """A burst of new processes can outgrow the buffer between NVML's counting and its listing."""
+    for _ in range(_LIST_TRIES - 1):
+        with suppress(pynvml.NVMLError_InsufficientSize):
+            return call(handle)
+    return call(handle)
+
+
 def _listing(kind: str, handle: object) -> Any:
     """One process list, or None. The unsuffixed functions raise a foreign error on old drivers."""
     for version in ("v3", "v2"):
         call = getattr(pynvml, f"nvmlDeviceGet{kind}RunningProcesses_{version}", None)
         if call is None:
             continue
-        for _ in range(_LIST_TRIES):
-            try:
-                return call(handle)
-            except pynvml.NVMLError as error:
-                if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
-                    raise _failure(error) from None
-                if error.value == pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
-                    break
-                if error.value != pynvml.NVML_ERROR_INSUFFICIENT_SIZE:  # else a burst of new processes
-                    return None
+        try:
+            return _call_until_it_fits(call, handle)
+        except pynvml.NVMLError as error:
+            _raise_if_lost(error)
+            if error.value not in _TRY_AN_OLDER_LIST:
+                return None
     return None
 
 
+def _is_scrambled(entry: Any, total: int) -> bool:
+    """Some R535 builds scramble every row after the first."""
+    return not 0 < entry.pid <= _MAX_PID or (entry.usedGpuMemory or 0) > total
+
+
 class NvmlMonitor:
-    """NVML is never shut down: its count is shared with other libraries in the process."""
+    """`Monitor` on NVML, which is never shut down: other libraries in the process share its count."""
 
     def __init__(self) -> None:
         try:
             pynvml.nvmlInit()
         except pynvml.NVMLError as error:
             raise _failure(error) from None
-        self._cards: list[GPU] = []
+        self._gpus: list[GPU] = []
         self._handles: dict[str, object] = {}
         self._totals: dict[str, int] = {}
         self._load_stamps: dict[str, int] = {}
 
     def version(self) -> str:
+        """The driver's version."""
         return str(_optional(pynvml.nvmlSystemGetDriverVersion))
 
     def cards(self) -> list[GPU]:
-        if not self._cards:
+        """Every GPU in `nvidia-smi` order, with MIG slices in place of their GPU."""
+        if not self._gpus:
             count = _optional(pynvml.nvmlDeviceGetCount) or 0
-            self._cards = [card for index in range(count) for card in self._cards_at(index)]
-        return self._cards
+            self._gpus = [gpu for index in range(count) for gpu in self._gpus_at(index)]
+        return self._gpus
 
-    def _cards_at(self, index: int) -> list[GPU]:
+    def _gpus_at(self, index: int) -> list[GPU]:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             mig = _extra(pynvml.nvmlDeviceGetMigMode, handle)
             if not mig or mig[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
-                return [self._card(index, handle)]
+                return [self._describe(index, handle)]
             return self._slices(index, handle) or [
-                GPU(index, "", _name(handle), None, error="MIG is on, but the card has no slices")
+                GPU(index, "", _name(handle), None, error="MIG is on, but the GPU has no slices")
             ]
         except pynvml.NVMLError as error:
             return [GPU(index, "", "NVIDIA GPU", None, error=str(_failure(error)))]
@@ -121,11 +140,11 @@ class NvmlMonitor:
                 handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(parent, number)
                 ids = pynvml.nvmlDeviceGetGpuInstanceId(handle), pynvml.nvmlDeviceGetComputeInstanceId(handle)
                 slices.append(
-                    self._card(index, handle, pynvml.nvmlDeviceGetUUID(parent), "{}/{}".format(*ids))
+                    self._describe(index, handle, pynvml.nvmlDeviceGetUUID(parent), "{}/{}".format(*ids))
                 )
         return slices
 
-    def _card(
+    def _describe(
         self, index: int, handle: object, parent: str | None = None, instance: str | None = None
     ) -> GPU:
         uuid = pynvml.nvmlDeviceGetUUID(handle)
@@ -135,6 +154,7 @@ class NvmlMonitor:
         return GPU(index, uuid, _name(handle), self._totals.get(uuid), parent=parent, instance=instance)
 
     def memory(self, uuid: str) -> Memory | None:
+        """The whole GPU's memory."""
         if uuid not in self._totals:
             return None
         handle = self._handles[uuid]
@@ -145,29 +165,32 @@ class NvmlMonitor:
         info = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
         return Memory(info.used, info.free) if info else None
 
-    def processes(self, uuid: str) -> list[Row] | None:
+    def processes(self, uuid: str) -> list[ProcessRow] | None:
+        """The processes on a GPU."""
         handle = self._handles[uuid]
         compute = _listing("Compute", handle)
         if compute is None:
             return None
-        rows: dict[int, Row] = {}
+        total = self._totals.get(uuid, _MORE_THAN_ANY_GPU)
+        rows: dict[int, ProcessRow] = {}
         for entries, computes in (
             (_listing("Graphics", handle), False),
             (_listing("MPSCompute", handle), True),
             (compute, True),
         ):
             for entry in entries or ():  # each list has a process's whole use, so merge and never add
-                memory = entry.usedGpuMemory
-                if not 0 < entry.pid <= _MAX_PID or (memory or 0) > self._totals.get(uuid, 2**50):
-                    return None  # some R535 builds scramble every row after the first
-                rows[entry.pid] = Row(entry.pid, memory, computes)
+                if _is_scrambled(entry, total):
+                    return None
+                rows[entry.pid] = ProcessRow(entry.pid, entry.usedGpuMemory, computes)
         return list(rows.values())
 
     def load(self, uuid: str) -> int | None:
+        """The whole GPU's load, in percent."""
         rates = _extra(pynvml.nvmlDeviceGetUtilizationRates, self._handles[uuid])
         return int(rates.gpu) if rates and rates.gpu <= 100 else None
 
     def process_loads(self, uuid: str) -> dict[int, int] | None:
+        """Load in percent, by PID."""
         # The driver averages over the busy ticks since the stamp, so an old stamp overstates bursts.
         recent = int((time.time() - 1.5 * TICK) * 1e6)
         try:
@@ -182,8 +205,14 @@ class NvmlMonitor:
         return {sample.pid: sample.smUtil for sample in samples}
 
     def power(self, uuid: str) -> float | None:
+        """The GPU's power draw, in watts."""
         milliwatts = _extra(pynvml.nvmlDeviceGetPowerUsage, self._handles[uuid])
         return None if milliwatts is None else milliwatts / 1000
 
     def compute_mode(self, uuid: str) -> ComputeMode:
+        """How many processes the GPU admits."""
         return _MODES.get(_extra(pynvml.nvmlDeviceGetComputeMode, self._handles[uuid]), "shared")
+
+    def context_size(self, gpu: GPU) -> int | None:
+        """The size of a bare context, if a probe has found it out on this machine."""
+        return context_file.read(context_file.path_for(gpu, self.version()))
