@@ -1,4 +1,4 @@
-"""Choosing a card beside nvitop, a test's claim, and how soon and how cheaply a waiter starts."""
+"""Choosing a GPU beside nvitop, a test's claim, and how soon and how cheaply a waiter starts."""
 
 import json
 import os
@@ -31,33 +31,33 @@ def median_ms(*calls: Callable[[], object]) -> list[float]:
 
 
 def choosing() -> list[Result]:
-    def ours() -> None:
+    def choose() -> None:
         gpuprobe.select(free="1GiB").release()
 
-    name = f"choosing and leasing one of {len(gpuprobe.devices())} cards"
-    if driver.simulated() or not find_spec("nvitop"):  # nvitop cannot see simulated cards
-        (mine,) = median_ms(ours)
+    name = f"choosing and leasing one of {len(gpuprobe.devices())} GPUs"
+    if driver.simulated() or not find_spec("nvitop"):  # nvitop cannot see simulated GPUs
+        (mine,) = median_ms(choose)
         return [Result(name, mine, "ms", "under 5 ms", mine < 5)]
     import nvitop
 
-    mine, theirs = median_ms(ours, lambda: nvitop.select_devices(max_count=1, min_free_memory="1GiB"))
+    mine, theirs = median_ms(choose, lambda: nvitop.select_devices(max_count=1, min_free_memory="1GiB"))
     return [Result(name, mine, "ms", "5x faster", 5 * mine <= theirs, "nvitop.select_devices", theirs)]
 
 
 def claiming() -> list[Result]:
-    cards, group = [gpuprobe.devices()[0].uuid], os.getpid()
-    turn, sized = median_ms(
-        lambda: sharing.claim(cards, group=group).release(),
-        lambda: sharing.claim(cards, "1GiB", group=group).release(),
+    gpus, group = [gpuprobe.devices()[0].uuid], os.getpid()
+    plain, sized = median_ms(
+        lambda: sharing.claim(gpus, group=group).release(),
+        lambda: sharing.claim(gpus, "1GiB", group=group).release(),
     )
     return [
-        Result("a test's turn on a card", turn, "ms", "under 1 ms", turn < 1),
+        Result("a test's claim of no memory", plain, "ms", "under 1 ms", plain < 1),
         Result("a test's claim of memory", sized, "ms", "under 1 ms", sized < 1),
     ]
 
 
 def wait_for(size: int) -> None:
-    """A waiter's process: it reports when it got the card and what share of a core it used meanwhile."""
+    """A waiter's process: it reports when it got the GPU and what share of a core it used meanwhile."""
     gpuprobe.rank()
     cpu, start = time.process_time(), time.monotonic()
     with gpuprobe.select(free=size, wait=60):

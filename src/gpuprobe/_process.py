@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 _STATE, _PARENT, _START = 0, 1, 19
 """Positions in `_stat`."""
+_ENDED = (b"Z", b"X")
+_STOPPED = (b"T", b"t")
 
 
 class Identity(NamedTuple):
@@ -34,14 +36,14 @@ def _read(pid: int, name: str) -> bytes:
         return b""
 
 
-def stat(pid: int) -> list[bytes]:
+def _stat(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on."""
     return _read(pid, "stat").rpartition(b")")[2].split()
 
 
 def ancestry(pid: int) -> Iterator[Identity]:
     """A process and its ancestors, nearest first, as far as they can be seen."""
-    while fields := stat(pid):
+    while fields := _stat(pid):
         yield Identity(pid, int(fields[_START]))
         pid = int(fields[_PARENT])
 
@@ -58,6 +60,34 @@ def descendants(pid: int) -> Iterator[int]:
 def identity(pid: int) -> Identity | None:
     """None if the process is gone or hidden."""
     return next(ancestry(pid), None)
+
+
+def is_running(process: Identity) -> bool:
+    """Whether this very process has yet to end. One that only waits to be reaped has ended."""
+    fields = _stat(process.pid)
+    return bool(fields) and int(fields[_START]) == process.start and fields[_STATE] not in _ENDED
+
+
+def is_stopped(pid: int) -> bool:
+    """Whether a signal or a debugger has stopped a process."""
+    fields = _stat(pid)
+    return bool(fields) and fields[_STATE] in _STOPPED
+
+
+def user_id(pid: int) -> int | None:
+    """The user as whom a process runs, or None if it is gone or hidden."""
+    try:
+        return os.stat(f"/proc/{pid}").st_uid
+    except OSError:
+        return None
+
+
+def pid_namespace() -> int:
+    """A number that tells this process's PIDs from another container's, or 0 if that is unknown."""
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 0
 
 
 def exists(pid: int) -> bool:

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 GPUPROBE = [sys.executable, "-m", "gpuprobe"]
+PROGRAMS = Path(__file__).parent / "programs"
 
 # A suite started in a script's background ignores Ctrl-C, and the commands would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -30,6 +32,11 @@ def started(*arguments, **options):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def program(name, *arguments):
+    """The end of a `gpuprobe run` command line that runs `programs/<name>`."""
+    return "--", sys.executable, PROGRAMS / name, *arguments
 
 
 def python(code):

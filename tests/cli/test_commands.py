@@ -73,7 +73,7 @@ def test_an_output_that_cannot_be_written_gets_one_line(machine, arguments, redi
     assert (result.returncode, "cannot write to standard output" in line) == (1, True)
 
 
-def test_status_shows_cards_processes_leases_and_the_queue(machine):
+def test_status_shows_gpus_processes_leases_and_the_queue(machine):
     machine.cards("2x24GiB")
     holder, waiter = Job(machine), Job(machine)
     holder("open('/proc/self/comm', 'wb', 0).write(b'[red]\\x1b[2J:x:')")
@@ -87,6 +87,7 @@ def test_status_shows_cards_processes_leases_and_the_queue(machine):
     assert [process["pid"] for process in state["devices"][1]["processes"]] == [holder.pid]
     assert [(lease["kind"], lease["held_bytes"]) for lease in state["leases"]] == [("hold", 8 * GIB)]
     assert [(entry["pid"], entry["count"]) for entry in state["queue"]] == [(waiter.pid, 2)]
+    assert state["leases"][0].keys() ^ state["queue"][0].keys() == {"held_bytes", "count", "stopped"}
 
     text = gpuprobe("status").stdout
     for part in ("8.50 GiB", "8.00 GiB  hold", r"[red]\x1b[2J:x:: [bold]mine", "2 x whole", "simulated"):
@@ -118,19 +119,19 @@ def test_select_prints_uuids_where_numbers_depend_on_the_order(machine):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_hold_numbers_cards_as_status_does_and_ends_cleanly(machine, ending):
+def test_hold_numbers_gpus_as_status_does_and_ends_cleanly(machine, ending):
     machine.cards("3x24GiB")
     narrowed = os.environ | {"CUDA_VISIBLE_DEVICES": "2,1"}
     assert "outside CUDA_VISIBLE_DEVICES" in gpuprobe("hold", "1GiB", "--device", "0", env=narrowed).stderr
     with started("hold", "8", "GiB", "--device", "1", env=narrowed) as process:
         assert process.stderr.readline() == "gpuprobe: holding 8.00 GiB on simulated GPU 1 for 1h 00m\n"
-        assert Job(machine)("[card(index).used for index in range(3)]") == [0, 8.5 * GIB, 0]
+        assert Job(machine)("[gpu(index).used for index in range(3)]") == [0, 8.5 * GIB, 0]
         process.send_signal(ending)
         assert process.wait() == 0
     assert list((machine.folder / "leases").iterdir()) == []
 
 
-def test_hold_takes_all_cards_or_none_and_lets_go_in_time(machine):
+def test_hold_takes_all_gpus_or_none_and_lets_go_in_time(machine):
     machine.cards("2x24GiB")
     machine.neighbour("20GiB", device=1)
     assert gpuprobe("hold", "8GiB", "--device", "0,1").returncode == 1
@@ -145,7 +146,7 @@ def test_a_forced_leave_keeps_gathering(machine):
         assert "holding 14.00 GiB" in process.stderr.readline()
         neighbour.kill()
         wait_until(lambda: [lease.held for lease in sharing.leases()] == [22.5 * GIB])
-        assert observer("card().free") == GIB
+        assert observer("gpu().free") == GIB
 
 
 def test_waiting_is_a_live_line_on_a_terminal_and_plain_in_a_log(machine, monkeypatch):
@@ -178,20 +179,23 @@ def test_attach_records_a_job_until_it_ends(machine):
     assert read(path).usage.footprint == 1.5 * GIB
 
 
-def test_doctor_measures_known_allocations(machine):
+@pytest.mark.parametrize("real_bindings", [False, True])
+def test_doctor_measures_known_allocations(machine, monkeypatch, real_bindings):
+    if real_bindings:
+        machine.real_bindings()
+        monkeypatch.setenv("XDG_CACHE_HOME", str(machine.folder / "cache"))  # no context size is known yet
     result = gpuprobe("doctor")
     rows = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert result.returncode == 0
-    assert {"driver simulated", "kept 256 MiB 256 MiB exact", "added by a hold 0 MiB 0 MiB exact"} <= set(
-        rows
-    )
+    assert ("driver simulated" in rows) == (not real_bindings)
+    assert "kept 256 MiB 256 MiB exact" in rows
+    assert "added by a hold 0 MiB 0 MiB exact" in rows
 
 
 def test_off_linux_it_says_what_it_lacks(machine):
-    code = (
-        "import sys, gpuprobe.sharing, gpuprobe.cli; sys.platform = 'darwin'; gpuprobe.cli.main(['status'])"
+    result = subprocess.run(
+        [sys.executable, machine.programs / "status_off_linux.py"], capture_output=True, text=True
     )
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, "needs Linux" in result.stderr) == (1, True)
 
 

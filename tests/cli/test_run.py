@@ -6,27 +6,10 @@ import termios
 
 import pytest
 
-from cli.commands import GPUPROBE, gpuprobe, python, read_until, started
+from cli.commands import GPUPROBE, gpuprobe, program, read_until, started
 from gpuprobe import read, sharing
 from machines import GIB, wait_until
 from sharing.jobs import Job
-
-COUNTS_SIGNALS = """
-import signal, sys
-got = []
-def note(number, frame):
-    got.append(signal.Signals(number).name)
-    print(got[-1], flush=True)
-    if number == signal.SIGUSR1:
-        print("all:", *got, "end", flush=True)
-        sys.exit(7)
-for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-    signal.signal(number, note)
-print("ready", flush=True)
-import time
-while True:
-    time.sleep(0.01)
-"""
 
 
 def test_input_output_arguments_and_status_are_the_commands_own(machine):
@@ -38,15 +21,14 @@ def test_input_output_arguments_and_status_are_the_commands_own(machine):
 
 
 def test_it_records_the_command_and_its_stages(machine):
-    code = "import gpuprobe\nwith gpuprobe.stage('load'): block = gpuprobe.testing.allocate('2GiB')"
     path = machine.folder / "run.jsonl"
-    result = gpuprobe("run", "-o", path, *python(f"{code}\nimport time; time.sleep(0.5)"))
+    result = gpuprobe("run", "-o", path, *program("loads_in_a_stage.py"))
     assert "load" in result.stderr
     assert read(path).usage.footprint == 2.5 * GIB
     assert read(path).stages["load"].added == 2 * GIB
 
 
-def test_it_waits_for_a_card_and_shows_the_command_only_that(machine):
+def test_it_waits_for_a_gpu_and_shows_the_command_only_that(machine):
     machine.cards("2x24GiB")
     machine.neighbour(0, device=0)
     holder = Job(machine)
@@ -59,11 +41,8 @@ def test_it_waits_for_a_card_and_shows_the_command_only_that(machine):
     assert list((machine.folder / "leases").iterdir()) == []
 
 
-def test_killing_it_does_not_free_the_card_of_a_job_that_still_runs(machine):
-    code = (
-        "import gpuprobe; print('ready', flush=True); input(); print(gpuprobe.select(), flush=True); input()"
-    )
-    with started("run", "--select", "1", *python(code)) as process:
+def test_killing_it_does_not_free_the_gpu_of_a_job_that_still_runs(machine):
+    with started("run", "--select", "1", *program("selects_when_told.py")) as process:
         process.stdout.readline()
         process.kill()
         process.wait()
@@ -74,7 +53,7 @@ def test_killing_it_does_not_free_the_card_of_a_job_that_still_runs(machine):
         assert wait_until(lambda: sharing.leases() == [])
 
 
-def test_runs_inside_a_run_take_turns(machine):
+def test_runs_inside_a_run_wait_for_each_other(machine):
     inner = " ".join(
         [*GPUPROBE, "run --select 1 --wait 2m -- sh -c 'mkdir in && sleep 0.3 && rmdir in && echo ok'"]
     )
@@ -84,7 +63,7 @@ def test_runs_inside_a_run_take_turns(machine):
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_each_signal_reaches_the_command_once(machine, send):
-    with started("run", *python(COUNTS_SIGNALS)) as process:
+    with started("run", *program("counts_signals.py")) as process:
         for number in (signal.SIGINT, signal.SIGTERM):
             process.stdout.readline()
             send(process.pid, number)
@@ -97,9 +76,11 @@ def test_each_signal_reaches_the_command_once(machine, send):
 def test_the_command_has_the_terminal_and_gets_one_ctrl_c(machine):
     terminal, device = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
-    code = f"print('name?', flush=True); print('hello', open('/dev/tty').readline()){COUNTS_SIGNALS}"
     with started(
-        "run", *python(code), preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY), **streams
+        "run",
+        *program("counts_signals.py", "ask"),
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+        **streams,
     ) as process:
         read_until(terminal, "name?")
         os.write(terminal, b"Ada\n")
@@ -138,15 +119,8 @@ def test_a_full_standard_error_does_not_change_the_status(machine):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_skips_the_summary_and_keeps_the_recording_and_the_status(machine, number):
-    fills_standard_error = f"""
-import fcntl, os, signal
-signal.signal({number:d}, signal.SIG_IGN)
-os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))
-print("ready", flush=True)
-os._exit(7)
-"""
     path = machine.folder / "run.jsonl"
-    with started("run", "-o", path, *python(fills_standard_error)) as process:
+    with started("run", "-o", path, *program("fills_standard_error.py", int(number))) as process:
         process.stdout.readline()
         wait_until(lambda: process.send_signal(number) or process.poll() is not None)
         assert process.returncode == 7
@@ -162,7 +136,7 @@ def test_a_command_that_is_not_executable_leaves_the_earlier_recording(machine):
     assert path.read_bytes() == earlier
 
 
-def test_with_no_readings_the_summary_does_not_deny_the_cards(machine):
+def test_with_no_readings_the_summary_does_not_deny_the_gpus(machine):
     machine.real_bindings(init_error=True)
     assert " on unknown cards\n" in gpuprobe("run", "true").stderr
 

@@ -2,32 +2,12 @@
 
 import json
 
-_OBEY = """
-    from gpuprobe import driver, hold, rank, select, sharing
-    from gpuprobe.testing import allocate
-    def indices(lease):
-        return [device.index for device in lease.devices]
-    def seen():
-        return [card.index for uuid in driver.cuda().uuids() for card in driver.cards() if card.uuid == uuid]
-    def uuid(index=0):
-        return driver.cards()[index].uuid
-    def card(index=0):
-        return gpuprobe.devices(all=True)[index]
-    for line in sys.stdin:
-        try:
-            try:
-                code = compile(line, "<job>", "eval")
-            except SyntaxError:
-                code = compile(line, "<job>", "exec")
-            print(json.dumps({"value": eval(code)}, default=str), flush=True)
-        except gpuprobe.GPUProbeError as error:
-            show({"error": f"{type(error).__name__}: {error}"})
-"""
-
 
 class Job:
+    """A process of `programs/obedient_job.py`, which lists the names that a line can use."""
+
     def __init__(self, machine, **options):
-        self.process = machine.start(_OBEY, **options)
+        self.process = machine.start("obedient_job.py", **options)
         self.pid = self.process.pid
 
     def send(self, code):

@@ -7,12 +7,12 @@ from machines import GIB, MIB, wait_until
 CONTEXT = 512 * MIB
 
 
-def test_a_hold_shows_on_its_card_and_leaves_nothing(machine, job):
+def test_a_hold_shows_on_its_gpu_and_leaves_nothing(machine, job):
     machine.cards("2x24GiB")
     me = job()
     for device in ("1", "'cuda:1'", "uuid(1)"):
         me(f"held = hold('8 gib', device={device})")
-        assert me("held.size, held.device.index, card(0).used, card(1).used") == [
+        assert me("held.size, held.device.index, gpu(0).used, gpu(1).used") == [
             8 * GIB,
             1,
             0,
@@ -20,7 +20,7 @@ def test_a_hold_shows_on_its_card_and_leaves_nothing(machine, job):
         ]
         assert [(lease.kind, lease.held) for lease in sharing.leases()] == [("hold", 8 * GIB)]
         me("held.release(); held.release()")
-        assert me("held.size, card(1).used") == [0, 0]
+        assert me("held.size, gpu(1).used") == [0, 0]
         assert sharing.leases() == []
 
 
@@ -35,26 +35,26 @@ def test_leave_beside_another_job_needs_force_and_can_gather(machine, job):
     message = me.error("hold(leave='1GiB')")
     assert f"pid {neighbour.pid}" in message
     assert "force" in message
-    assert me("(held := hold(leave='1GiB', force=True)) and card().free") == GIB
+    assert me("(held := hold(leave='1GiB', force=True)) and gpu().free") == GIB
     neighbour.kill()
     neighbour.wait()
-    assert me("held.gather(), card().free") == [4 * GIB + CONTEXT, GIB]
+    assert me("held.gather(), gpu().free") == [4 * GIB + CONTEXT, GIB]
 
 
 def test_it_never_takes_the_bytes_of_another_lease(job):
     other, me = job(), job()
     other("lease = select(free='10GiB')")
     assert "leased by" in me.error("hold('16GiB')")
-    assert me("(held := hold(leave='1GiB', force=True)) and card().free") == 11 * GIB
+    assert me("(held := hold(leave='1GiB', force=True)) and gpu().free") == 11 * GIB
     me("held.release()")
     other("lease.release(); select()")
     assert "is leased by" in me.error("hold('1GiB', force=True)")
 
 
-def test_it_waits_off_the_card_for_the_whole_size(machine, job, queued):
+def test_it_waits_off_the_gpu_for_the_whole_size(machine, job, queued):
     neighbour = machine.neighbour("20GiB")
     me = queued(job(), "hold('8GiB', wait=60).size")
-    assert job()("[process.pid for process in card().processes]") == [neighbour.pid]
+    assert job()("[process.pid for process in gpu().processes]") == [neighbour.pid]
     neighbour.kill()
     assert me.result() == 8 * GIB
 
@@ -84,7 +84,7 @@ def test_a_failure_keeps_nothing(machine, job, arguments, error):
     machine.neighbour("20GiB")
     me = job()
     assert me.error(f"hold({arguments})").startswith(error)
-    assert me("card().used") == 20 * GIB + CONTEXT
+    assert me("gpu().used") == 20 * GIB + CONTEXT
     assert sharing.leases() == sharing.queue() == []
 
 
@@ -108,22 +108,22 @@ def test_bad_arguments_are_refused(machine, arguments):
 def test_lent_memory_stays_leased_and_what_is_free_comes_back(job):
     me, other = job(), job()
     me("held = hold('20GiB'); loan = held.lend(); loan.__enter__()")
-    assert me("held.size, card().used") == [0, CONTEXT]
+    assert me("held.size, gpu().used") == [0, CONTEXT]
     assert "leased by" in other.error("select(free='4GiB')")
     me("block = allocate('10GiB')")
     assert other("len(rank('3GiB')), len(rank('4GiB'))") == [1, 0]
     me("loan.__exit__(None, None, None)")
-    assert me("held.size, card().free") == [13.5 * GIB, 0]
+    assert me("held.size, gpu().free") == [13.5 * GIB, 0]
 
 
-def test_load_keeps_the_card_busy_except_while_lent(job):
+def test_load_keeps_the_gpu_busy_except_while_lent(job):
     me = job()
     me("held = hold('1GiB', load=50)")
-    wait_until(lambda: 25 <= me("card().load") <= 75)
+    wait_until(lambda: 25 <= me("gpu().load") <= 75)
     me("loan = held.lend(); loan.__enter__()")
-    wait_until(lambda: me("card().load") == 0)
+    wait_until(lambda: me("gpu().load") == 0)
     me("loan.__exit__(None, None, None)")
-    wait_until(lambda: me("card().load") >= 25)
+    wait_until(lambda: me("gpu().load") >= 25)
     me("held.release()")
     assert me("[thread.name for thread in __import__('threading').enumerate()]") == ["MainThread"]
 
@@ -132,4 +132,4 @@ def test_a_forked_child_leaves_its_parents_hold_alone(job):
     me = job()
     me("held = hold('1GiB')")
     assert me("os.wait()[1] if os.fork() else (held.release(), sys.exit())") == 0
-    assert me("card().used") == GIB + CONTEXT
+    assert me("gpu().used") == GIB + CONTEXT

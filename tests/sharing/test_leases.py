@@ -18,7 +18,7 @@ def test_a_killed_holder_frees_its_lease_and_memory(job):
     holder("import gc; gc.collect()")
     assert "is leased by" in me.error("select()")
     holder.kill()
-    assert me("card().used, indices(select())") == [0, [0]]
+    assert me("gpu().used, indices(select())") == [0, [0]]
 
 
 def test_a_forked_child_neither_ends_nor_prolongs_its_parents_lease(job):
@@ -35,40 +35,25 @@ def test_a_forked_child_neither_ends_nor_prolongs_its_parents_lease(job):
 
 
 def test_no_file_is_left_at_exit(machine):
-    machine.run("gpuprobe.select(); gpuprobe.hold('1GiB', load=10)")
+    machine.run("select_and_hold.py::size_held_until_exit", 10)
     assert list((machine.folder / "leases").iterdir()) == []
 
 
-def test_children_compete_inside_their_parents_cards_and_pass_the_outer_queue(machine, job, queued):
+def test_children_compete_inside_their_parents_gpus_and_pass_the_outer_queue(machine, job, queued):
     machine.cards("2x24GiB")
     parent = job()
     parent("select(2)")
     queued(job(), "select(wait=60)")
-    code = "import gpuprobe, sys; print(gpuprobe.select().devices[0].index, flush=True); sys.stdin.read()"
-    parent(
-        f"start = lambda: subprocess.Popen([sys.executable, '-c', {code!r}], stdin=-1, stdout=-1, stderr=-1)"
-    )
     parent("children = []")
-    start = "children.append(start()) or children[-1].stdout.readline().decode()"
+    start = "children.append(start('select_one_and_stay.py')) or children[-1].stdout.readline()"
     assert [parent(start) for _ in range(3)] == ["0\n", "1\n", ""]
-    assert "is leased by" in parent("children[-1].stderr.read().decode()")
+    assert "is leased by" in parent("children[-1].stderr.read()")
 
 
-def test_ranks_that_repeat_their_parents_select_share_its_cards(machine):
+def test_ranks_that_repeat_their_parents_select_share_its_gpus(machine):
     machine.cards("4x24GiB")
     machine.neighbour(0, device=0)
-    output = machine.run("""
-        lease = gpuprobe.select(2)
-        gpuprobe.testing.allocate(0)
-        show([device.index for device in lease.devices])
-        if len(sys.argv) > 1:
-            sys.stdin.read()
-        else:
-            ranks = []
-            for _ in range(2):
-                ranks.append(subprocess.Popen([sys.executable, __file__, "rank"], stdin=-1, stdout=-1))
-                show(json.loads(ranks[-1].stdout.readline()))
-    """)
+    output = machine.run("ddp_ranks.py")
     assert output.stdout.splitlines() == ["[1, 2]"] * 3
 
 
@@ -100,7 +85,7 @@ def test_junk_and_links_in_the_folder_harm_nobody(machine, job):
 
 def test_with_an_unusable_folder_the_job_goes_on_and_is_told_once(machine):
     (machine.folder / "leases").write_text("a file is in the way")
-    output = machine.run("gpuprobe.select(); show(gpuprobe.hold('1GiB').size)")
+    output = machine.run("select_and_hold.py::size_held_until_exit", 0)
     assert output.stdout == f"{2**30}\n"
     assert output.stderr.count("without a lease") == 1
     assert "GPUPROBE_LEASE_DIR" in output.stderr

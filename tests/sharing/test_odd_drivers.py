@@ -13,7 +13,7 @@ QUIRKS = ["host_pids", "hidden_neighbours", "no_process_memory", "failing_list",
 
 
 @pytest.mark.parametrize("quirk", [*QUIRKS, "no_power", "bad_name", "exclusive"])
-def test_an_occupied_card_is_passed_over_and_the_other_can_be_held(machine, job, quirk):
+def test_an_occupied_gpu_is_passed_over_and_the_other_can_be_held(machine, job, quirk):
     machine.real_bindings("2x24GiB", **{quirk: True})
     machine.neighbour(0, device=0)
     me = job()
@@ -21,7 +21,7 @@ def test_an_occupied_card_is_passed_over_and_the_other_can_be_held(machine, job,
     assert me("allocate('1GiB') and hold('2GiB').size") == 2 * GIB
 
 
-def test_with_unlike_cards_it_is_the_one_that_cuda_really_uses(machine, job):
+def test_with_unlike_gpus_it_is_the_one_that_cuda_really_uses(machine, job):
     machine.real_bindings("24GiB,80GiB")
     fastest = os.environ | {"CUDA_VISIBLE_DEVICES": "0"}
     assert job(env=fastest)("indices(select()), seen()") == [[1], [1]]
@@ -38,7 +38,7 @@ def test_uuids_are_written_where_numbers_would_be_unsafe(machine, job, quirk, in
     assert me("os.environ['CUDA_VISIBLE_DEVICES']").startswith("GPU-")
 
 
-def test_in_exclusive_mode_an_occupied_card_is_not_shared(machine, job):
+def test_in_exclusive_mode_an_occupied_gpu_is_not_shared(machine, job):
     machine.real_bindings(exclusive=True)
     machine.neighbour(0)
     me = job()
@@ -48,15 +48,14 @@ def test_in_exclusive_mode_an_occupied_card_is_not_shared(machine, job):
 
 def test_with_host_pids_idle_workers_are_told_from_other_jobs(machine, job):
     machine.real_bindings(host_pids=True)
-    turn = f"turn = sharing.claim([uuid()], group={os.getpid()}"
+    claim = f"claim = sharing.claim([uuid()], group={os.getpid()}"
     idle, me = job(), job()
     for worker in (idle, me):
-        worker(f"{turn}); allocate(0); turn.release()")
+        worker(f"{claim}); allocate(0); claim.release()")
     assert sharing.leases() == []
-    me(f"{turn}, whole=True)")
-    assert me("(held := hold(leave='1GiB')) and card().free") == GIB + (
-        -UNLISTED % (2 * MIB)
-    )  # what no whole page can take
+    me(f"{claim}, whole=True)")
+    less_than_a_page = -UNLISTED % (2 * MIB)
+    assert me("(held := hold(leave='1GiB')) and gpu().free") == GIB + less_than_a_page
     me("held.release()")
     machine.neighbour(0)
     assert "force" in me.error("hold(leave='1GiB')")
@@ -77,7 +76,7 @@ def test_without_nvml_selecting_fails_and_a_size_can_still_be_held(machine, job)
     assert me.error("hold('30GiB')").startswith("NoFreeGPU")
 
 
-def test_a_waiter_gives_up_when_the_cards_vanish(machine, job, queued):
+def test_a_waiter_gives_up_when_the_gpus_vanish(machine, job, queued):
     machine.real_bindings()
     machine.neighbour(0)
     me = queued(job(), "select(wait='forever')")
@@ -86,11 +85,6 @@ def test_a_waiter_gives_up_when_the_cards_vanish(machine, job, queued):
     assert sharing.queue() == []
 
 
-def test_a_hung_driver_holds_up_neither_a_preference_nor_a_turn_nor_the_exit(machine):
+def test_a_hung_driver_holds_up_neither_a_preference_nor_a_claim_nor_the_exit(machine):
     machine.real_bindings("2x24GiB", hanging=True)
-    assert machine.value("""
-        from gpuprobe import driver, sharing
-        preference = sharing.prefer_idle(timeout=0.2)
-        with sharing.claim(driver.cuda().uuids(), group=os.getppid()):
-            show([preference, len(sharing.leases())])
-    """) == [None, 1]
+    assert machine.value("select_and_hold.py::preference_and_number_of_leases_in_a_claim") == [None, 1]

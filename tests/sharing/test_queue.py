@@ -4,39 +4,15 @@ import signal
 from gpuprobe import sharing
 from machines import wait_until
 
-# Forked, since starting as many interpreters takes long. Each job marks its cards with a directory.
-_CROWD = """
-    import random
-    gpuprobe.rank()
-    def work(count):
-        with gpuprobe.select(count, wait=120) as lease:
-            for device in lease.devices:
-                os.mkdir(device.uuid)
-            time.sleep(0.02)
-            for device in lease.devices:
-                os.rmdir(device.uuid)
-    gate, opener = os.pipe()
-    children = []
-    for count in {counts}:
-        if not (pid := os.fork()):
-            os.close(opener)
-            os.read(gate, 1)
-            work(count)
-            os._exit(0)
-        children.append(pid)
-    os.close(opener)
-    show([os.waitpid(pid, 0)[1] for pid in children])
-"""
-
 
 def test_jobs_that_start_together_all_finish_and_never_share(machine):
     machine.cards("4x24GiB")
     counts = [1] * 28 + [3, 3, 2, 4]
-    assert machine.value(_CROWD.format(counts=counts)) == [0] * 32
+    assert machine.value("crowd.py::statuses", counts) == [0] * 32
     assert list((machine.folder / "leases").iterdir()) == []
 
 
-def test_racers_that_do_not_wait_fill_every_card(machine, job):
+def test_racers_that_do_not_wait_fill_every_gpu(machine, job):
     machine.cards("4x24GiB")
     jobs = [job() for _ in range(6)]
     for each in jobs:
@@ -59,7 +35,7 @@ def test_waiters_are_served_in_order_of_arrival(job, queued):
         holder = waiter
 
 
-def test_a_large_job_reserves_cards_unless_it_is_stopped(machine, job, queued):
+def test_a_large_job_reserves_gpus_unless_it_is_stopped(machine, job, queued):
     machine.cards("2x24GiB")
     holder, small = job(), job()
     holder("lease = select()")
@@ -73,7 +49,7 @@ def test_a_large_job_reserves_cards_unless_it_is_stopped(machine, job, queued):
     assert large.result() == [0, 1]
 
 
-def test_a_waiter_keeps_its_cards_while_a_finished_job_leaves(machine, job, queued):
+def test_a_waiter_keeps_its_gpus_while_a_finished_job_leaves(machine, job, queued):
     machine.cards("2x24GiB")
     holder, small = job(), job()
     holder("lease = select(); block = allocate('1GiB')")

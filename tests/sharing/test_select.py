@@ -7,7 +7,7 @@ from gpuprobe import sharing
 from machines import GIB
 
 
-def test_cuda_sees_the_idle_card_by_number(machine, job):
+def test_cuda_sees_the_idle_gpu_by_number(machine, job):
     machine.cards("2x24GiB")
     machine.neighbour(0, device=0)
     me = job()
@@ -24,21 +24,21 @@ def test_choosing_starts_no_cuda(job):
 
 
 @pytest.mark.parametrize(("visible", "expected"), [("3,1", [3, 1]), ("2,x,0", [2]), (" 1 ", [1])])
-def test_it_stays_inside_the_inherited_cards(machine, job, monkeypatch, visible, expected):
+def test_it_stays_inside_the_inherited_gpus(machine, job, monkeypatch, visible, expected):
     machine.cards("4x24GiB")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert job()("select('all') and seen()") == expected
 
 
 @pytest.mark.parametrize("visible", ["", "-1", "0,0", "7"])
-def test_no_visible_card_never_means_all(job, monkeypatch, visible):
+def test_no_visible_gpu_never_means_all(job, monkeypatch, visible):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     me = job()
     assert me.error("select(wait='forever')").startswith(f"Unsatisfiable: CUDA_VISIBLE_DEVICES={visible!r}")
     assert me("rank()") == []
 
 
-def test_two_jobs_that_each_call_their_card_0_get_different_leases(machine, job):
+def test_two_jobs_that_each_call_their_gpu_0_get_different_leases(machine, job):
     machine.cards("2x24GiB")
     jobs = [job(env=os.environ | {"CUDA_VISIBLE_DEVICES": number}) for number in "01"]
     assert [each("indices(select())") for each in jobs] == [[0], [1]]
@@ -68,7 +68,7 @@ def test_orders_filters_and_counts(machine, job):
     for device, size, duty in ((0, "8GiB", 0), (1, "1GiB", 1), (3, "12GiB", 0)):
         machine.neighbour(size, device, duty)
     me = job()
-    me("while card(1).load < 50: time.sleep(0.05)")
+    me("while gpu(1).load < 50: time.sleep(0.05)")
 
     def ranked(arguments):
         return me(f"[device.index for device, score in rank({arguments})]")
@@ -103,7 +103,7 @@ def test_shared_leases_count_until_they_are_spent(machine, job, queued):
     assert third.result() == [0]
 
 
-def test_a_time_out_says_for_each_card_why_not(machine, job):
+def test_a_time_out_says_for_each_gpu_why_not(machine, job):
     machine.cards("3x24GiB")
     neighbour, holder = machine.neighbour("2GiB", device=0), job()
     holder("select()")
@@ -141,7 +141,7 @@ def test_bad_arguments_are_named(machine, arguments, cause):
         gpuprobe.select(**arguments)
 
 
-def test_a_busy_first_card_is_passed_over_and_none_is_hidden(machine, job):
+def test_a_busy_first_gpu_is_passed_over_and_none_is_hidden(machine, job):
     machine.cards("3x24GiB")
     machine.neighbour("1GiB", device=0)
     first, second, third = job(), job(), job()
@@ -152,7 +152,7 @@ def test_a_busy_first_card_is_passed_over_and_none_is_hidden(machine, job):
     assert third("indices(sharing.prefer_idle().lease), seen()") == [[], [0, 1, 2]]
 
 
-def test_an_idle_first_card_is_leased_and_the_environment_left_alone(machine, job):
+def test_an_idle_first_gpu_is_leased_and_the_environment_left_alone(machine, job):
     machine.cards("24GiB,80GiB")
     me = job()
     assert me("indices(sharing.prefer_idle().lease), os.environ.get('CUDA_VISIBLE_DEVICES')") == [[0], None]

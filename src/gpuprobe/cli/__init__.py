@@ -12,16 +12,21 @@ _COMMANDS = ("status", "run", "select", "attach", "hold", "report", "doctor")
 
 
 class _Commands(click.Group):
+    """Loads each subcommand on use, and makes one line of every failure."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """The subcommands, in the order of `--help`."""
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """The command of that name, from the module of that name."""
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        """Run the subcommand."""
         try:
             return super().invoke(ctx)
         except GPUProbeError as error:

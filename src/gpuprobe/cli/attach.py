@@ -1,7 +1,6 @@
 """`gpuprobe attach`"""
 
 import time
-from contextlib import suppress
 
 import click
 
@@ -26,19 +25,19 @@ def attach(pid: int, output: str | None, duration: str) -> None:
     Examples:
       gpuprobe attach 41327 --for 5m -o job.jsonl
     """
-    import psutil
-
-    from gpuprobe import driver, record
+    from gpuprobe import _process, driver, record
 
     seconds = parse_duration(duration)
-    try:
-        job = psutil.Process(pid)
-    except psutil.Error:
-        raise InvalidValue(f"there is no process {pid}; `gpuprobe status` lists those on the cards") from None
+    driver.require_linux()
+    job = _process.identity(pid)
+    if job is None:
+        raise InvalidValue(f"there is no process {pid}; `gpuprobe status` lists those on the GPUs")
+    name = _process.name(pid) or "process"
     driver.cards()  # with no driver there is nothing to record
-    with record(output, pid=pid) as recorder, until_interrupted(), suppress(psutil.Error):
-        say(f"recording {job.name()} (pid {pid}){' on simulated GPUs' * driver.simulated()}; Ctrl-C stops")
+    where = " on simulated GPUs" if driver.simulated() else ""
+    with record(output, pid=pid) as recorder, until_interrupted():
+        say(f"recording {name} (pid {pid}){where}; Ctrl-C stops")
         end = time.monotonic() + seconds
-        while job.is_running() and job.status() != psutil.STATUS_ZOMBIE and time.monotonic() < end:
+        while _process.is_running(job) and time.monotonic() < end:
             time.sleep(_POLL)
     summarize(recorder)

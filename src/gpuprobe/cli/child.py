@@ -41,6 +41,7 @@ class _Witness:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def got(self, number: int) -> bool:
+        """Whether the witness has had this signal too."""
         assert self.process.stdin and self.process.stdout
         with suppress(OSError):
             self.process.stdin.write(b"%d\n" % number)
@@ -48,19 +49,19 @@ class _Witness:
         return False
 
     def close(self) -> None:
+        """End the witness's process."""
         with self.process:
             self.process.kill()
 
 
 def _heeded() -> list[int]:
     """What we were told to ignore, as by nohup, stays ignored, and the command must inherit it so."""
-    return [
-        number for name in _PASSED_ON if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN
-    ]
+    numbers = [getattr(signal, name) for name in _PASSED_ON]
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def check_runnable(program: str) -> None:
-    """A mistyped name should not wait in the queue first, or replace an earlier recording."""
+    """Raise a Failure now, so that a mistyped name neither waits in the queue nor replaces a recording."""
     if not shutil.which(program, os.F_OK):
         raise Failure(f"cannot run {program!r}: there is no such program; check its name and PATH", 127)
     if not shutil.which(program):
@@ -75,6 +76,11 @@ def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subproces
             return _start(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment)
         status = 127 if isinstance(error, FileNotFoundError) else 126
         raise Failure(f"cannot run {command[0]!r}: {error.strerror}", status) from None
+
+
+def _got_it_too(pid: int, number: int, witness: _Witness) -> bool:
+    """Whether a signal went to our whole process group, and the command is still in that."""
+    return witness.got(number) and os.getpgid(pid) == os.getpgrp()
 
 
 def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -92,9 +98,7 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
         while child.poll() is None:
             with suppress(queue.Empty):
                 number = arrived.get(timeout=0.25)  # a signal that lands on another thread does not wake us
-                if number != signal.SIGCHLD and not (
-                    witness.got(number) and os.getpgid(child.pid) == os.getpgrp()
-                ):
+                if number != signal.SIGCHLD and not _got_it_too(child.pid, number, witness):
                     child.send_signal(number)
         return child.returncode
     finally:

@@ -20,22 +20,24 @@ if TYPE_CHECKING:
 
 _LOG_INTERVAL = 60.0
 _REDRAW_INTERVAL = 0.25
+_ERASE = "\r\x1b[K"
+_WRAP_OFF = "\x1b[?7l"
+_WRAP_ON = "\x1b[?7h"
 
 
 def say(message: str) -> None:
-    """A closed or broken standard error must not change a job's result."""
+    """Write a line to standard error. If that is closed or broken, the job's result must not change."""
     with suppress(OSError):
         click.echo(f"gpuprobe: {printable(message)}", err=True)
 
 
 def summarize(recorder: "Recorder") -> None:
-    """A summary that cannot be made must not change a job's result either."""
+    """Print a recording's summary. One that cannot be made must not change the job's result."""
+    from gpuprobe._guard import Guard
     from gpuprobe.reports import print_summary
 
-    try:
+    with Guard(lambda error: say(f"there is no summary: {error}")):
         print_summary(recorder.recording, file=sys.stderr)
-    except Exception as error:
-        say(f"there is no summary: {error}")
 
 
 class Failure(click.ClickException):
@@ -47,10 +49,11 @@ class Failure(click.ClickException):
 
     @classmethod
     def of(cls, error: GPUProbeError, status: int = 1) -> "Failure":
-        """The library puts its parameters' names in backticks; here they are options."""
+        """The library's error, with the parameters that it names in backticks spelt as options."""
         return cls(re.sub(r"`([a-z_]+)`", lambda name: "--" + name[1].replace("_", "-"), str(error)), status)
 
     def show(self, file: IO[Any] | None = None) -> None:
+        """Say the message; click calls this as it exits."""
         say(self.message)
 
 
@@ -71,12 +74,13 @@ def standard_output() -> Iterator[TextIO]:
 
 
 def show(text: str = "") -> None:
+    """Write a line to standard output."""
     with standard_output():
         click.echo(text)
 
 
 def die_of(number: int) -> NoReturn:
-    """End by a signal, as a shell must see it to stop its own script. No core of ours is dumped."""
+    """End by a signal, as a shell must see it to stop its own script. It dumps no core."""
     if sys.platform == "linux":
         import resource
 
@@ -98,27 +102,40 @@ def until_interrupted() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-@contextmanager
-def waiting_line() -> Iterator[Callable[[str], None]]:
-    """An `on_wait` that redraws one line on a terminal, and writes a line a minute to a log."""
-    live = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    start = time.monotonic()
-    shown: float | None = None
+class _WaitingLine:
+    """Says what a command waits for: one line that is redrawn on a terminal, or a line a minute in a log."""
 
-    def show(what: str) -> None:
-        nonlocal shown
+    def __init__(self) -> None:
+        on_a_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._redraws = on_a_terminal and os.environ.get("TERM") != "dumb"
+        self._interval = _REDRAW_INTERVAL if self._redraws else _LOG_INTERVAL
+        self._start = time.monotonic()
+        self._last_shown: float | None = None
+
+    def update(self, what: str) -> None:
+        """Show the line, unless it was shown a moment ago."""
         now = time.monotonic()
-        if shown is not None and now - shown < (_REDRAW_INTERVAL if live else _LOG_INTERVAL):
+        if self._last_shown is not None and now - self._last_shown < self._interval:
             return
-        waited = "" if now - start < 1 else f" {format_duration(round(now - start))}"
-        shown, line = now, f"waiting{waited} for {what}"
-        if live:  # with wrapping off, so that the terminal itself cuts a long line
-            click.echo(f"\r\x1b[K\x1b[?7lgpuprobe: {printable(line)}\x1b[?7h", err=True, nl=False)
+        self._last_shown = now
+        waited = now - self._start
+        line = f"waiting for {what}" if waited < 1 else f"waiting {format_duration(round(waited))} for {what}"
+        if self._redraws:  # with wrapping off, so that the terminal itself cuts a long line
+            click.echo(f"{_ERASE}{_WRAP_OFF}gpuprobe: {printable(line)}{_WRAP_ON}", err=True, nl=False)
         else:
             say(line)
 
+    def erase(self) -> None:
+        """Take the line off a terminal."""
+        if self._redraws and self._last_shown is not None:
+            click.echo(_ERASE, err=True, nl=False)
+
+
+@contextmanager
+def waiting_line() -> Iterator[Callable[[str], None]]:
+    """An `on_wait` that tells the user what the command waits for."""
+    line = _WaitingLine()
     try:
-        yield show
+        yield line.update
     finally:
-        if live and shown is not None:
-            click.echo("\r\x1b[K", err=True, nl=False)
+        line.erase()

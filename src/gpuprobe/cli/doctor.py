@@ -34,7 +34,7 @@ def _versions() -> Iterator[str]:
 def doctor() -> None:
     """Print versions, then measure known allocations to show what is exact on this machine.
 
-    It takes a few seconds and 2 GiB on one card.
+    It takes a few seconds and 2 GiB on one GPU.
 
     \b
     Examples:
@@ -50,10 +50,10 @@ def doctor() -> None:
 
     fact("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     fact("packages", ", ".join(_versions()))
-    cards = driver.cards()
+    gpus = driver.cards()
     fact("driver", driver.monitor().version())
-    for card in cards:
-        fact("card", f"{card.label}: {card.error or card.name}")
+    for gpu in gpus:
+        fact("GPU", f"{gpu.label}: {gpu.error or gpu.name}")
     with sharing.Query(free=_ROOM, allow_unknown=True).lease() as lease:
         fact("leases", sharing.folder() + ("" if sharing.leases() else " cannot be used"))
         fact("trials", f"on {lease}")

@@ -21,14 +21,14 @@ output_option = click.option(
 )
 
 _SELECTION = (
-    click.option("--free", metavar="SIZE", help="Share cards that have this much free, not only idle ones."),
+    click.option("--free", metavar="SIZE", help="Share GPUs that have this much free, not only idle ones."),
     wait_option,
-    click.option("--min-count", metavar="N", help="Settle for this many cards."),
-    click.option("--max-load", metavar="PERCENT", help="Pass over busier cards."),
-    click.option("--max-memory", metavar="PERCENT", help="Pass over cards with more memory in use."),
-    click.option("--max-power", metavar="WATTS", help="Pass over cards that draw more."),
-    click.option("--exclude", metavar="CARDS", multiple=True, help="Pass over these indices or UUIDs: 0,3."),
-    click.option("--allow-unknown", is_flag=True, help="Accept cards that lack a filtered reading."),
+    click.option("--min-count", metavar="N", help="Settle for this many GPUs."),
+    click.option("--max-load", metavar="PERCENT", help="Pass over busier GPUs."),
+    click.option("--max-memory", metavar="PERCENT", help="Pass over GPUs with more memory in use."),
+    click.option("--max-power", metavar="WATTS", help="Pass over GPUs that draw more."),
+    click.option("--exclude", metavar="GPUS", multiple=True, help="Pass over these indices or UUIDs: 0,3."),
+    click.option("--allow-unknown", is_flag=True, help="Accept GPUs that lack a filtered reading."),
     click.option(
         "--order",
         metavar="ORDER",
@@ -41,11 +41,12 @@ _SELECTION = (
 
 
 def selection_options(command: F) -> F:
+    """Give a command the options of `gpuprobe.select`."""
     for option in reversed(_SELECTION):
         command = option(command)
     return command
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that were typed."""
+    """The options that were typed."""
     return {name: value for name, value in options.items() if value not in (None, False, ())}

@@ -12,13 +12,13 @@ from gpuprobe.cli.options import given, selection_options
 @click.argument("count", metavar="[N|all]", default="1")
 @selection_options
 def select(wait: str | None, **options: Any) -> None:
-    """Print a value for CUDA_VISIBLE_DEVICES that names N free cards.
+    """Print a value for CUDA_VISIBLE_DEVICES that names N free GPUs.
 
     It takes no lease, so two callers can get the same answer; `gpuprobe run --select` prevents that.
 
     \b
     Examples:
-      cards=$(gpuprobe select 2) && CUDA_VISIBLE_DEVICES=$cards python train.py
+      gpus=$(gpuprobe select 2) && CUDA_VISIBLE_DEVICES=$gpus python train.py
       gpuprobe select all --free 10GiB --max-load 50
     """
     from gpuprobe import driver, sharing

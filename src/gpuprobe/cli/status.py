@@ -1,33 +1,13 @@
 """`gpuprobe status`"""
 
-import json
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import click
 
-from gpuprobe._text import printable
 from gpuprobe.cli.console import show, until_interrupted
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from gpuprobe.cli.overview import State
-
 _INTERVAL = 1.0
-
-
-def _render(state: "State") -> "RenderableType":
-    from rich.console import Group
-
-    from gpuprobe.cli.overview import remarks, sections
-    from gpuprobe.cli.tables import table
-
-    blocks: list[RenderableType] = [table(*section) for section in sections(state)]
-    if lines := remarks(state):
-        blocks.append("\n".join(map(printable, lines)))
-    return Group(*[part for block in blocks for part in ("", block)][1:])
 
 
 def _repeat(refresh: Callable[[], None]) -> None:
@@ -40,35 +20,42 @@ def _repeat(refresh: Callable[[], None]) -> None:
 def _show_tables(watch: bool) -> None:
     from rich.live import Live
 
-    from gpuprobe.cli.overview import overview
+    from gpuprobe.cli.overview import read_overview
+    from gpuprobe.cli.status_tables import render
     from gpuprobe.cli.tables import console, echo
 
     screen = console()
     if not watch:
-        echo(_render(overview()))
+        echo(render(read_overview()))
     elif screen.is_terminal and not screen.is_dumb_terminal:
         with Live(console=screen, auto_refresh=False) as live:
-            _repeat(lambda: live.update(_render(overview()), refresh=True))
+            _repeat(lambda: live.update(render(read_overview()), refresh=True))
     else:
-        _repeat(lambda: echo(time.strftime("%F %T"), _render(overview()), ""))
+        _repeat(lambda: echo(time.strftime("%F %T"), render(read_overview()), ""))
 
 
-@click.command(short_help="Show cards, processes, leases and the queue.")
+def _show_json(watch: bool) -> None:
+    from gpuprobe.cli.overview import read_overview
+    from gpuprobe.cli.status_json import to_json
+
+    if watch:
+        _repeat(lambda: show(to_json(read_overview())))
+    else:
+        show(to_json(read_overview(), indent=2))
+
+
+@click.command(short_help="Show GPUs, processes, leases and the queue.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, one line per second.")
 @click.option("--watch", is_flag=True, help="Refresh every second until Ctrl-C.")
 def status(as_json: bool, watch: bool) -> None:
-    """Show every card of the machine, its processes, its leases and the queue.
+    """Show every GPU of the machine, its processes, its leases and the queue.
 
     \b
     Examples:
       gpuprobe status --watch
       gpuprobe status --json | jq '.devices[].free_bytes'
     """
-    from gpuprobe.cli.overview import overview, state_json
-
-    if not as_json:
-        _show_tables(watch)
-    elif watch:
-        _repeat(lambda: show(json.dumps(state_json(overview()))))
+    if as_json:
+        _show_json(watch)
     else:
-        show(json.dumps(state_json(overview()), indent=2))
+        _show_tables(watch)

@@ -1,19 +1,25 @@
 """Selecting, waiting for and holding GPUs, on one ledger of leases that all users of a machine share.
 
-For programs: `select`, `rank` and `hold`. For test runners and launchers: `claim` leases given cards after
-CUDA has started, `prefer_idle` reorders the cards, `environment` points a new process at cards, and
+For programs: `select`, `rank` and `hold`. For test runners and launchers: `claim` leases given GPUs after
+CUDA has started, `prefer_idle` reorders the GPUs, `environment` points a new process at GPUs, and
 `leases` and `queue` list the ledger.
+
+Each of them makes a request (`requests`). `survey` joins the GPUs' readings with the `ledger`, `placement`
+decides as a pure function of that, and `admission` writes the lease or waits.
 """
 
-from gpuprobe.sharing.admission import OnWait, Unsatisfiable
+from gpuprobe.sharing.arguments import find_gpus
 from gpuprobe.sharing.claims import claim
 from gpuprobe.sharing.entries import Entry
-from gpuprobe.sharing.filters import ORDERS, find_cards
+from gpuprobe.sharing.filters import ORDERS
 from gpuprobe.sharing.holds import Hold, hold
 from gpuprobe.sharing.lease import Lease
-from gpuprobe.sharing.ledger import folder, leases, queue
+from gpuprobe.sharing.lease_files import folder
+from gpuprobe.sharing.ledger import leases, queue
 from gpuprobe.sharing.preference import Preference, prefer_idle
-from gpuprobe.sharing.selection import CudaStarted, Query, rank, select, usable
+from gpuprobe.sharing.query import CudaStarted, Query, usable
+from gpuprobe.sharing.requests import OnWait, Unsatisfiable
+from gpuprobe.sharing.selection import rank, select
 from gpuprobe.sharing.variables import environment, visible_value
 
 __all__ = [
@@ -28,7 +34,7 @@ __all__ = [
     "Unsatisfiable",
     "claim",
     "environment",
-    "find_cards",
+    "find_gpus",
     "folder",
     "hold",
     "leases",

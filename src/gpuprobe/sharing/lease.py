@@ -11,13 +11,13 @@ from gpuprobe.sharing.lineage import OWNERS, own_lineage
 
 
 class Lease:
-    """Cards that other gpuprobe users keep off until `release()`, or the end of `with` or of the process."""
+    """GPUs that other gpuprobe users keep off until `release()`, or the end of `with` or of the process."""
 
     def __init__(
         self, devices: Sequence[Device], ticket: Ticket, values: Mapping[str, str] | None = None
     ) -> None:
         self.devices = list(devices)
-        """The cards, with their readings from just before. After `select`, in CUDA's order."""
+        """The GPUs, with their readings from just before. After `select`, in CUDA's order."""
         self._ticket, self._values = ticket, values
         if values:
             variables.apply(values)

@@ -13,50 +13,59 @@ OWNERS = "GPUPROBE_LEASE_OWNERS"
 """Names the keys of adoptive ancestors, so that a job stays inside its lease if its launcher is killed."""
 
 Lineage = tuple[str, ...]
+"""The keys of a process and of its ancestors, nearest first."""
 
 
 @functools.cache
 def _namespace(own_pid: int) -> int:
-    try:
-        return os.stat("/proc/self/ns/pid").st_ino
-    except OSError:
-        return 0
+    """Cached by PID, since a forked child can be in another namespace."""
+    return _process.pid_namespace()
 
 
-def _key(pid: int, stat: list[bytes]) -> str:
-    return f"{_namespace(os.getpid())}:{pid}:{int(stat[19]) if stat else 0}"
+def _key(process: _process.Identity) -> str:
+    return f"{_namespace(os.getpid())}:{process.pid}:{process.start}"
 
 
 def key_of(pid: int) -> str:
-    return _key(pid, _process.stat(pid))
+    """The name of a process in the ledger. One that cannot be seen gets a start of 0."""
+    return _key(_process.identity(pid) or _process.Identity(pid, 0))
 
 
 def lineage_of(pid: int, known: dict[int, Lineage]) -> Lineage:
-    """The keys of a process and its ancestors, or none if we cannot see it. `known` saves repeated reads."""
-    if pid not in known:
-        known[pid] = ()
-        if stat := _process.stat(pid):
-            known[pid] = (_key(pid, stat), *lineage_of(int(stat[1]), known))
-    return known[pid]
+    """Empty if the process cannot be seen. It adds to `known`, by PID, which saves repeated reads."""
+    if pid in known:
+        return known[pid]
+    unknown = []
+    lineage: Lineage = ()
+    for process in _process.ancestry(pid):
+        if process.pid in known:
+            lineage = known[process.pid]
+            break
+        unknown.append(process)
+    for process in reversed(unknown):
+        lineage = (_key(process), *lineage)
+        known[process.pid] = lineage
+    return lineage
 
 
 @functools.cache
-def _ancestry(own_pid: int) -> dict[int, Lineage]:
+def _known_lineages(own_pid: int) -> dict[int, Lineage]:
     known: dict[int, Lineage] = {}
     known[own_pid] = lineage_of(own_pid, known) or (key_of(own_pid),)
     return known
 
 
-def ancestry() -> dict[int, Lineage]:
-    """The lineages of this process and of its ancestors, by PID."""
-    return dict(_ancestry(os.getpid()))
+def known_lineages() -> dict[int, Lineage]:
+    """The lineages of this process and of its ancestors, by PID, as a start for `lineage_of`."""
+    return dict(_known_lineages(os.getpid()))
 
 
 def own_lineage() -> Lineage:
+    """This process's lineage, with its adoptive ancestors last."""
     pid = os.getpid()
-    return (*_ancestry(pid)[pid], *os.environ.get(OWNERS, "").split())
+    return (*_known_lineages(pid)[pid], *os.environ.get(OWNERS, "").split())
 
 
 def is_stopped(pid: int, key: str) -> bool:
-    stat = _process.stat(pid)
-    return bool(stat) and stat[0] in (b"T", b"t") and _key(pid, stat) == key
+    """Whether the process with this key is stopped. In another container its PID names someone else."""
+    return _process.is_stopped(pid) and key_of(pid) == key

@@ -1,4 +1,4 @@
-"""The environment variables that point CUDA at cards."""
+"""The environment variables that point CUDA at GPUs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -14,28 +14,36 @@ _layers: list[Mapping[str, str]] = []
 _original: dict[str, str | None] = {}
 
 
-def values_for(uuids: Sequence[str], cards: Sequence[GPU]) -> dict[str, str]:
-    """Integers, since many tools crash on UUIDs, unless CUDA might count the machine's `cards` otherwise."""
-    indices = {card.uuid: str(card.index) for card in cards}
-    if strange := [uuid for uuid in uuids if uuid not in indices]:
-        raise InvalidValue(f"this machine has no GPU {strange[0]!r}; `gpuprobe status` shows the UUIDs")
-    mps = "CUDA_MPS_PIPE_DIRECTORY" in os.environ or os.path.exists(_DEFAULT_MPS_PIPE)
-    unsafe = mps or any(card.error or card.parent for card in cards)
-    return {VISIBLE: ",".join(uuid if unsafe else indices[uuid] for uuid in uuids), ORDER: "PCI_BUS_ID"}
+def _numbers_are_safe(gpus: Sequence[GPU]) -> bool:
+    """Under MPS or MIG, or with a lost GPU, CUDA may count otherwise than `nvidia-smi`."""
+    if "CUDA_MPS_PIPE_DIRECTORY" in os.environ or os.path.exists(_DEFAULT_MPS_PIPE):
+        return False
+    return not any(gpu.error or gpu.parent for gpu in gpus)
+
+
+def values_for(uuids: Sequence[str], gpus: Sequence[GPU]) -> dict[str, str]:
+    """The variables that pick `uuids` of all the `gpus`: by number if safe, as UUIDs crash many tools."""
+    indices = {gpu.uuid: str(gpu.index) for gpu in gpus}
+    for uuid in uuids:
+        if uuid not in indices:
+            raise InvalidValue(f"this machine has no GPU {uuid!r}; `gpuprobe status` shows the UUIDs")
+    names = [indices[uuid] for uuid in uuids] if _numbers_are_safe(gpus) else uuids
+    return {VISIBLE: ",".join(names), ORDER: "PCI_BUS_ID"}
 
 
 def environment(uuids: Sequence[str]) -> dict[str, str]:
-    """CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER for a process that is to see these cards, in this order."""
+    """CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER for a process that is to see these GPUs, in this order."""
     return values_for(uuids, driver.cards())
 
 
 def visible_value(uuids: Sequence[str]) -> str:
-    """A CUDA_VISIBLE_DEVICES for these cards that is right without a change to CUDA_DEVICE_ORDER."""
-    cards = driver.cards()
-    return values_for(uuids, cards)[VISIBLE] if driver.in_bus_order(cards, os.environ) else ",".join(uuids)
+    """A CUDA_VISIBLE_DEVICES for these GPUs that is right without a change to CUDA_DEVICE_ORDER."""
+    gpus = driver.cards()
+    return values_for(uuids, gpus)[VISIBLE] if driver.in_bus_order(gpus, os.environ) else ",".join(uuids)
 
 
 def apply(values: Mapping[str, str]) -> None:
+    """Set a lease's variables in this process, on top of those of earlier leases."""
     if not _layers:
         _original.update({name: os.environ.get(name) for name in (VISIBLE, ORDER)})
     _layers.append(values)

@@ -1,4 +1,4 @@
-"""One card as placement sees it: its readings, its processes and the leases on it. Pure."""
+"""One GPU as placement sees it: its readings, its processes and the leases on it. Pure."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ SOMEONE = "?"
 
 @dataclass(frozen=True)
 class Occupant:
+    """A process on a GPU, with its ancestors as far as they can be told."""
+
     pid: int
     memory: int | None
     lineage: tuple[str, ...] = ()
@@ -22,40 +24,65 @@ class Occupant:
     name: str | None = None
 
     @property
+    def key(self) -> str | None:
+        """The process's own key in the ledger, if it has a lineage."""
+        return self.lineage[0] if self.lineage else None
+
+    @property
     def identified(self) -> bool:
-        return bool(self.lineage) and self.lineage[0] != SOMEONE
+        """Whether it is known which process this is."""
+        return self.key not in (None, SOMEONE)
+
+    @property
+    def nameless(self) -> bool:
+        """Whether it is a compute process of which not even an ancestor is known."""
+        return self.compute and not self.lineage
 
     def __str__(self) -> str:
         who = f"{printable(self.name)} (pid {self.pid})" if self.name else f"pid {self.pid}"
         return who if self.memory is None else f"{who} with {format_size(self.memory)}"
 
 
+def _common_lineage(lineages: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """What can be said of a process that is one of these."""
+    first, *others = lineages
+    if not others:
+        return first
+    ancestors = [key for key in first if all(key in other for other in others)]
+    return (SOMEONE, *ancestors)
+
+
 def account_for(occupants: Sequence[Occupant], present: Collection[tuple[str, ...]]) -> tuple[Occupant, ...]:
-    """Where the driver lists host PIDs: if as many processes are known to be `present` as there are nameless
-    rows, those rows are theirs, though with several there is no telling which is whose.
+    """Give lineages to the rows that have none, where the driver lists host PIDs.
+
+    If as many processes are known to be `present` as there are nameless rows, those rows are theirs, though
+    with several there is no telling which is whose.
     """
-    named = {occupant.lineage[:1] for occupant in occupants}
-    missing = [lineage for lineage in present if lineage[:1] not in named]
-    nameless = [occupant for occupant in occupants if occupant.compute and not occupant.lineage]
-    if not missing or len(missing) != len(nameless):
+    named = {occupant.key for occupant in occupants}
+    missing = [lineage for lineage in present if lineage[0] not in named]
+    nameless = sum(occupant.nameless for occupant in occupants)
+    if not missing or len(missing) != nameless:
         return tuple(occupants)
-    common = tuple(key for key in missing[0] if all(key in lineage for lineage in missing))
-    lineage = common if len(missing) == 1 else (SOMEONE, *common)
-    return tuple(replace(each, lineage=lineage) if each in nameless else each for each in occupants)
+    lineage = _common_lineage(missing)
+    return tuple(replace(each, lineage=lineage) if each.nameless else each for each in occupants)
 
 
 def memory_of(occupants: Iterable[Occupant]) -> int:
+    """The memory of these processes together. What is unknown counts as nothing."""
     return sum(occupant.memory or 0 for occupant in occupants)
 
 
 @dataclass(frozen=True)
 class View:
+    """One GPU at one moment, with its processes and the leases on it."""
+
     device: Device
     occupants: tuple[Occupant, ...] = ()
     leases: tuple[Entry, ...] = ()
 
     @property
     def uuid(self) -> str:
+        """The GPU's UUID."""
         return self.device.uuid
 
     @property
@@ -65,36 +92,52 @@ class View:
         return None if used is None or free is None else used + free
 
     @property
+    def percent_used(self) -> float | None:
+        """The memory in use, as a percentage of the capacity."""
+        used, capacity = self.device.used, self.capacity
+        return 100 * used / capacity if used is not None and capacity else None
+
+    @property
+    def admits_one_process(self) -> bool:
+        """Whether the GPU is in exclusive compute mode."""
+        return self.device.compute_mode == "exclusive"
+
+    @property
     def empty(self) -> bool:
-        """Whether it is certain that nothing is on the card."""
+        """Whether it is certain that nothing is on the GPU."""
         return self.device.processes == () and self.device.unexplained == 0
 
     @property
     def load(self) -> int | None:
-        """The driver's figure lags by 300 ms, so that of a card known to be empty is stale."""
+        """The driver's figure lags by 300 ms, so that of a GPU known to be empty is stale."""
         return 0 if self.empty and self.device.load is not None else self.device.load
 
     def rivals(self, want: Entry) -> list[Entry]:
+        """The leases that `want` must respect: all but those of its own process and its ancestors."""
         return [lease for lease in self.leases if not lease.encloses(want)]
 
     def outer(self, want: Entry) -> list[Entry]:
+        """The leases inside which `want` lies."""
         return [lease for lease in self.leases if lease.encloses(want) and lease.kind != "context"]
 
     def use(self, owner: str) -> int:
         """The memory of a process and its descendants, as far as it can be told."""
         return memory_of(occupant for occupant in self.occupants if owner in occupant.lineage)
 
+    def own_memory(self, want: Entry) -> int:
+        """The memory of the very process that asks, without its descendants."""
+        return memory_of(occupant for occupant in self.occupants if occupant.key == want.owner)
+
     def strangers(self, want: Entry) -> list[Occupant]:
         """The compute processes of other jobs."""
         outer = self.outer(want)
-        ours = {want.owner, *(entry.group for entry in (want, *outer) if entry.alone)}
-        hosts = want.lineage if outer else ()
+        groups = {entry.group for entry in (want, *outer) if entry.alone}
+        job_roots = {want.owner, *groups}
+        ancestors = want.lineage if outer else ()  # inside a lease, they are part of the same job
         return [
             occupant
             for occupant in self.occupants
-            if occupant.compute
-            and ours.isdisjoint(occupant.lineage)
-            and not (occupant.lineage and occupant.lineage[0] in hosts)
+            if occupant.compute and job_roots.isdisjoint(occupant.lineage) and occupant.key not in ancestors
         ]
 
     def _spent(self, lease: Entry) -> int:
@@ -127,6 +170,7 @@ class View:
 
 
 def _inside(inner: Entry, outer: Entry) -> bool:
+    """Whether `inner` draws on the bytes of `outer`. A hold's bytes are allocated, so nobody can."""
     return outer.kind != "hold" and outer.since < inner.since and outer.encloses(inner)
 
 

@@ -5,7 +5,7 @@ import os
 import time
 
 import gpuprobe
-from gpuprobe import driver
+from gpuprobe import driver, sharing
 from gpuprobe.testing import allocate
 
 
@@ -109,3 +109,14 @@ def hold_more_than_torchs_cache_leaves():
         _held = gpuprobe.hold("8GiB")
         torch.cuda.empty_cache()
     return gpu().used, usage.added, usage.kept
+
+
+def size_held_until_exit(load):
+    gpuprobe.select()
+    return gpuprobe.hold("1GiB", load=load).size
+
+
+def preference_and_number_of_leases_in_a_claim():
+    preference = sharing.prefer_idle(timeout=0.2)
+    with sharing.claim(driver.cuda().uuids(), group=os.getppid()):
+        return preference, len(sharing.leases())
