@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import fsspec
 
 from gpuprobe import Recorder, RecordingError, driver, printable, reports
-from gpuprobe_lightning import tags
+from gpuprobe.training import tags
 from gpuprobe_lightning.packages import is_tensorboard
 from gpuprobe_lightning.ranks import Team
 

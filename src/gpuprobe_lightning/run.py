@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from gpuprobe import Usage
 from gpuprobe.measuring import Span
-from gpuprobe_lightning import internals, table, tags
+from gpuprobe.training import table, tags
+from gpuprobe_lightning import internals
 from gpuprobe_lightning.outputs import Outputs, warn
 from gpuprobe_lightning.phases import Phases
 from gpuprobe_lightning.ranks import Team

@@ -6,7 +6,7 @@ from time import perf_counter
 from gpuprobe import Usage
 from gpuprobe.accounting import combine
 from gpuprobe.measuring import Span, edge
-from gpuprobe_lightning import tags
+from gpuprobe.training import tags
 
 
 def _merge(usages: dict[str, Usage], name: str, span: Span) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 import pytest
 
-from gpuprobe import RecordingError
+from gpuprobe import RecordingError, read
 from gpuprobe.measuring import RecordingFile
+from gpuprobe.recording import Facts, NotedFinding
 from pytest_gpuprobe.keys import report_key
 from pytest_gpuprobe.report import Report
 from pytest_gpuprobe.rows import Rows, make_rows
@@ -67,8 +68,8 @@ class Results:
             ]
             final = self._outcomes.get(key, outcome)
             if found or final not in ("passed", "rerun"):
-                findings = [{"kind": each["kind"], "message": each["message"]} for each in found]
-                self.file.note("test", key, {"outcome": final, "findings": findings})
+                findings = [NotedFinding(each["kind"], each["message"]) for each in found]
+                self.file.note("test", key, Facts(final, findings))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -79,7 +80,7 @@ class Results:
 
     def _finish(self, session: pytest.Session) -> None:
         try:
-            rows = make_rows(self.file.read(), self._outcomes, self.file.sink.error)
+            rows = make_rows(read(self.file.address), self._outcomes, self.file.sink.error)
         except RecordingError as error:
             if self._report:
                 self._report.lines = [f"gpuprobe: no GPU report: {error}"]

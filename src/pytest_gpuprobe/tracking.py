@@ -11,7 +11,7 @@ import pytest
 
 from gpuprobe import RecordingError, Usage
 from gpuprobe.accounting import combine
-from gpuprobe.measuring import Recorder, RecordingFile, Span, edge, inner_edge
+from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, inner_edge
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.garbage import Collector
 from pytest_gpuprobe.keys import fixture_key, test_key
@@ -104,7 +104,11 @@ class Tracker:
             self._rejoin_after_fork()
         self._end_attempt()
         self._collector.start_test()
-        span = Span(test_key(item), "test", again=True) if self.again else Span(test_key(item), "test")
+        span = (
+            Span(test_key(item), "test", tags=Tags(again=True))
+            if self.again
+            else Span(test_key(item), "test")
+        )
         self.attempt = Attempt(item, span, [Span("setup", "phase")] if self._phases else [], time.monotonic())
         self.attempt.has_fixtures = type(item) is not pytest.Function  # other kinds may set up in other ways
         self._running = [[span, *self.attempt.phases]]
@@ -145,7 +149,7 @@ class Tracker:
             if call.when == "teardown":  # only now has every other plugin finished with the test's values
                 if not (attempt.failures or attempt.span.eventful):
                     just_read = self._phases and not attempt.has_fixtures
-                    edge(end=[*attempt.phases[-1:], attempt.span], quick=just_read, tentative=True)
+                    edge(end=[*attempt.phases[-1:], attempt.span], quick=just_read, unless_kept=True)
                 if not attempt.span.ended:
                     self.settle()
                 self._end_attempt()
@@ -202,7 +206,7 @@ class Tracker:
             if self.attempt:
                 self.attempt.has_fixtures = True
             return (yield)
-        span = Span(fixturedef.argname, "fixture", scope=request.scope, key=fixture_key(fixturedef))
+        span = Span(fixturedef.argname, "fixture", tags=Tags(request.scope, fixture_key(fixturedef)))
         self._enter(span, first=True)
         try:
             return (yield)

@@ -6,7 +6,7 @@ import pandas
 import pytest
 
 from cli.commands import GPUPROBE, gpuprobe, python
-from gpuprobe.recording.format import MAX_LINE
+from gpuprobe.recording.lines import MAX_LINE
 from machines import GIB
 from reports.written import Written, report, report_json
 

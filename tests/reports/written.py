@@ -3,11 +3,11 @@
 import json
 import re
 
+import msgspec
 from click.testing import CliRunner
 
-from gpuprobe.accounting.samples import Stretch, split
+from gpuprobe.accounting.samples import SampleTotals, split
 from gpuprobe.cli import main
-from gpuprobe.recording.format import encode, header
 from machines import GIB
 
 JOB, STRANGER = 100, 900
@@ -36,7 +36,7 @@ class Written:
             {"uuid": uuid, "index": number, "name": "Test GPU", "total": 24 * GIB}
             for number, uuid in enumerate(self._uuids)
         ]
-        self._header = header(simulated) | {"started": started, "t": 0.0}
+        self._header = {"format": 1, "type": "gpuprobe", "simulated": simulated, "started": started, "t": 0.0}
         self._records, self._spans = [], 0
         self._add("source", 0, pid=pid - 1, host=host, label=label, nested=False)
         self._add("cards", 0, cards=listed)
@@ -77,7 +77,7 @@ class Written:
 
     def finish(self, time):
         self._add("edge", time)._add("end", time)
-        stretches = [Stretch() for _ in self._uuids]
+        stretches = [SampleTotals() for _ in self._uuids]
         records = sorted(self._records, key=lambda record: record["t"])
         for record in records:
             if record["type"] == "sample":
@@ -85,9 +85,12 @@ class Written:
                     record["t"], split(dict(record["processes"]), 0, None, [self._pid])
                 )
             elif record["type"] == "edge":
-                readings = (each.cut(record["t"])._replace(total=24 * GIB).brief() for each in stretches)
+                readings = (
+                    msgspec.to_builtins(each.cut(record["t"])) | {"total": 24 * GIB} for each in stretches
+                )
                 record["cards"] = dict(zip(self._uuids, readings, strict=True))
-        self._path.write_bytes(b"".join(map(encode, [self._header, *records])))
+        lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in [self._header, *records])
+        self._path.write_text("".join(lines))
         return self._path
 
 

@@ -24,7 +24,7 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """What a process and its children did on one GPU in one span. Memory is in bytes, and an unknown figure is None."""
+    """What a job did on one GPU in one span. Memory is in bytes, and an unknown figure is None."""
 
     duration: float
     """Seconds."""

@@ -83,7 +83,7 @@ class Recorder:
         self._recording: Recording | None = None
 
     def start(self) -> "Recorder":
-        """Start recording. Raises RecordingError if the file cannot be written, and nothing for the driver."""
+        """Start recording. A file that cannot be written raises RecordingError; a broken driver does not."""
         if self._running:
             return self
         if self._file:

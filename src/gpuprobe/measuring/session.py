@@ -146,7 +146,7 @@ class Session:
         self._warn_once("file", f"the recording stops here: {problem}.")
 
     def edge(self, request: EdgeRequest) -> None:
-        """Take an edge. One that a finalizer or signal handler asks for in the middle of another goes next."""
+        """Take an edge. One that a finalizer or signal handler asks for during another goes next."""
         with self.lock:
             if self._requests:
                 self._requests.append(request)

@@ -38,7 +38,7 @@ def _typed(line: bytes) -> _Typed | None:
 
 
 class Lines:
-    """A file that starts as a recording does, up to its size when it was opened. It can be read many times."""
+    """A file that starts as a recording does, up to its size when opened. It can be read many times."""
 
     def __init__(self, path: str) -> None:
         """Raises RecordingError if the file cannot be read, or is no recording of any format."""

@@ -88,7 +88,7 @@ class SamplerClient:
         self._wait_until(lambda: self._too_slow != NO_ANSWER, _START_WAIT)
 
     def job_is_on_no_gpu(self) -> bool:
-        """Whether that is sure without a word from the driver: CUDA has not started, and there is no child."""
+        """Whether that is sure without the driver: CUDA has not started, and there is no child."""
         if self._sampler is None or self.failure or self._attached or driver.cuda().started():
             return False
         return set(_process.descendants(os.getpid())) <= {self._sampler.pid}

@@ -149,7 +149,7 @@ class GPUTracker:
     def list_may_be_stale(self) -> bool:
         """Whether the list may have changed though the GPU's memory has not.
 
-        A large free can reach the list later than the GPU, and the job's can hide behind a neighbour's change.
+        A large free can reach the list later than the GPU, or hide behind a neighbour's change.
         """
         owners = len(self.snapshot.rows or ()) + bool(self.snapshot.hidden)
         return self._moved or owners > 1

@@ -28,11 +28,6 @@ def mark_descendants(pid: int) -> str:
     return mark
 
 
-def _may_be_on_a_gpu(pid: int) -> bool:
-    maps = _process.mappings(pid)
-    return not maps or b"libcuda" in maps or b"nvidia" in maps
-
-
 class ProcessRoles:
     """Tells the job, which is a root process and its descendants, from its neighbours."""
 
@@ -105,14 +100,14 @@ class ProcessRoles:
             return "child"
         if self._pids_are_local:
             return "other"
-        uses_cuda = any(b"libcuda.so" in _process.mappings(pid) for pid in self._children())
+        uses_cuda = any(map(driver.uses_cuda, self._children()))
         return "guessed" if uses_cuda else "unmatched"
 
     def _is_local(self, pid: int) -> bool:
         """A process that has not loaded the driver only shares a number with one of the host's."""
         if self.matched or not _process.exists(pid):
             return False
-        return self._pids_are_local or _may_be_on_a_gpu(pid)
+        return self._pids_are_local or driver.is_loaded_in(pid)
 
     def _descends(self, pid: int) -> bool:
         ancestry = list(_process.ancestry(pid))

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from gpuprobe import Usage, format_duration, format_size, printable
 from gpuprobe._text import plural
 from gpuprobe.accounting import wording
-from gpuprobe_lightning.tags import STAGES
+from gpuprobe.training.tags import STAGES
 
 _UNKNOWN = format_size(None)
 

@@ -1,0 +1,1 @@
+"""What measuring a training job needs, whichever trainer runs it."""
