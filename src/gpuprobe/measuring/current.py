@@ -85,7 +85,7 @@ def inner_edge() -> None:
 def glance() -> None:
     """Like `inner_edge`, but it does nothing where a quick edge would not wait for the driver."""
     if _own:
-        _own.glance()
+        _own.edge(EdgeRequest(quick=True, optional=True))
 
 
 @contextmanager

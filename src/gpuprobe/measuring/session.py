@@ -78,6 +78,8 @@ class EdgeRequest(Struct):
     """Wait for the driver only if something was seen to change, or such waits have taken little time."""
     unless_kept: bool = False
     """End the spans only if none of them has left memory in use."""
+    optional: bool = False
+    """Take no edge at all where a quick one would not wait for the driver."""
     holding: bool = False
     """Only a hold has changed since the previous edge."""
     always_write: bool = False
@@ -154,17 +156,18 @@ class Session:
             try:
                 self._requests.append(request)
                 for each in self._requests:
-                    if not self._closed and (each.begin or self._tracker.spans):
+                    if self._is_needed(each):
                         self._take_edge(each)
             finally:
                 self._requests.clear()
 
-    def glance(self) -> None:
-        """Take an edge for its reading of the driver alone, if a quick edge would wait for one."""
-        with self.lock:
-            if self._requests or not self._tracker.spans or not self._readings.is_worth_asking():
-                return
-            self.edge(EdgeRequest(quick=True))
+    def _is_needed(self, request: EdgeRequest) -> bool:
+        if self._closed or not (request.begin or self._tracker.spans):
+            return False
+        if request.optional:
+            with Guard():
+                return self._readings.is_worth_asking()
+        return True
 
     def _take_edge(self, request: EdgeRequest) -> None:
         edge = Edge(self.by, 0.0, holding=request.holding)
