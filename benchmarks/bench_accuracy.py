@@ -89,6 +89,14 @@ def torch_cases(torch: ModuleType) -> Iterator[Case]:
     yield Case("the user resets the peak", 512, lambda: then(512, torch.cuda.reset_peak_memory_stats))
     yield Case("the user empties the cache", 512, lambda: then(512, torch.cuda.empty_cache))
     yield Case("a tensor and a raw block", 384, lambda: (tensor(256), allocate(128 * MIB)))
+    matrix = torch.ones(1024, 1024, device="cuda")
+    matrix @ matrix  # loads cuBLAS
+
+    def product_on_a_new_stream() -> object:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return matrix @ matrix
+
+    yield Case("a product beside a new cuBLAS workspace", 4, product_on_a_new_stream)
 
 
 def by_gpuprobe(work: Work) -> float | None:

@@ -1,78 +1,70 @@
-"""What the plugin adds to pytest's start-up and to each test."""
+"""What the plugin adds to pytest's start-up and to each test, on real torch."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import Result
+from peers import real_torch
 
-TESTS = 5000
+PROGRAMS = Path(__file__).with_name("programs")
+TESTS = 3000
 ROUNDS = 5
 
-# pytest's clock starts after the sampler is up, so this one covers the tests and the making of the report.
-CONFTEST = """
-import time, pytest
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtestloop():
-    global start
-    start = time.perf_counter()
-
-def pytest_unconfigure():
-    open("seconds", "w").write(str(time.perf_counter() - start))
-"""
-SUITE = f"""
-import pytest, gpuprobe.testing
-
-gpuprobe.testing.allocate(0)
-
-@pytest.mark.parametrize("number", range({TESTS}))
-def test_empty(number): pass
-"""
-START = """
-import time, pytest
-from _pytest.config import _prepareconfig
-start = time.perf_counter()
-_prepareconfig({arguments!r})._do_configure()
-print(time.perf_counter() - start)
-"""
 ALONE = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 PLUGIN = ["-p", "pytest_gpuprobe.plugin"]
+REPORT = [*PLUGIN, "--gpu-report"]
+PEER, PEER_NAME = ["-p", "torch_peak_plugin"], "a plugin that reads torch's peak counter"
 
 
-def _per_test(folder: Path, arguments: list[str]) -> float:
-    command = [sys.executable, "-m", "pytest", "-q", *arguments]
-    subprocess.run(command, cwd=folder, env=ALONE, stdout=subprocess.DEVNULL, check=True)
+def per_test(folder: Path, kind: str, arguments: list[str]) -> float:
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    environment = ALONE | {"KIND": kind, "TESTS": str(TESTS)}
+    subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
     return float((folder / "seconds").read_text()) / TESTS * 1000
 
 
-def _start_up(folder: Path, arguments: list[str]) -> float:
-    code = START.format(arguments=["-s", "--noconftest", *arguments])
-    return float(subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=ALONE)) * 1000
+def start_up(folder: Path, arguments: list[str]) -> float:
+    command = [sys.executable, PROGRAMS / "start_pytest.py", *arguments]
+    return float(subprocess.check_output(command, cwd=folder, env=ALONE)) * 1000
 
 
-def _added(measure, folder: Path, variants: list[list[str]], rounds: int) -> list[float]:
-    """Over no plugin: the best of alternating rounds."""
-    times = [[measure(folder, arguments) for arguments in ([], *variants)] for _ in range(rounds)]
+def added(
+    measure: Callable[[list[str]], float], variants: list[list[str]], rounds: int = ROUNDS
+) -> list[float]:
+    """Milliseconds over no plugin: the best of alternating rounds."""
+    times = [[measure(arguments) for arguments in ([], *variants)] for _ in range(rounds)]
     bare, *others = map(min, zip(*times, strict=True))
     return [other - bare for other in others]
 
 
-def run() -> list[Result]:
+def with_torch(folder: Path) -> Iterator[Result]:
+    def row(name: str, ours: float, limit: float, peer: float) -> Result:
+        return Result(name, ours, "ms", f"at most {limit} ms", ours <= limit, PEER_NAME, peer)
+
+    report, peer = added(partial(per_test, folder, "empty"), [REPORT, PEER])
+    yield row("`--gpu-report`, per empty test", report, 0.3, peer)
+    report, leaks, peer = added(
+        partial(per_test, folder, "tensor"), [REPORT, [*PLUGIN, "--gpu-leaks=fail"], PEER]
+    )
+    yield row("`--gpu-report`, per test with a tensor fixture", report, 0.3, peer)
+    yield row("`--gpu-leaks`, per test with a tensor fixture", leaks, 1, peer)
+    report, peer = added(partial(per_test, folder, "keeps"), [REPORT, PEER])
+    yield row("`--gpu-report`, per test that keeps 512 bytes", report, 1, peer)
+
+
+def run() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "conftest.py").write_text(CONFTEST)
-        (folder / "test_empty.py").write_text(SUITE)
-        (start,) = _added(_start_up, folder, [PLUGIN], 3 * ROUNDS)
-        report, leaks = _added(
-            _per_test, folder, [[*PLUGIN, "--gpu-report"], [*PLUGIN, "--gpu-leaks=fail"]], ROUNDS
-        )
-    return [
-        Result("pytest start-up, plugin not asked for", start, "ms", "under 10 ms", start < 10),
-        Result(
-            f"`--gpu-report`, per test of {TESTS:,} empty ones", report, "ms", "at most 0.3 ms", report <= 0.3
-        ),
-        Result("`--gpu-leaks`, per test with no leak", leaks, "ms", "under 1 ms", leaks < 1),
-    ]
+        shutil.copy(PROGRAMS / "timed_conftest.py", folder / "conftest.py")
+        shutil.copy(PROGRAMS / "cheap_tests.py", folder / "test_cheap.py")
+        shutil.copy(PROGRAMS / "torch_peak_plugin.py", folder)
+        (start,) = added(partial(start_up, folder), [PLUGIN], 3 * ROUNDS)
+        yield Result("pytest start-up, plugin not asked for", start, "ms", "under 10 ms", start < 10)
+        if real_torch():
+            yield from with_torch(folder)

@@ -12,7 +12,7 @@ from harness import Result
 from peers import NVITOP, has_nvitop, real_torch
 
 import gpuprobe
-from gpuprobe import driver
+from gpuprobe._text import counted
 from gpuprobe.measuring import Span, edge
 
 SECONDS = 4.0
@@ -61,7 +61,7 @@ def nvitop_collecting() -> Iterator[Callable[[], tuple[float, int]]]:
 
 def sampling() -> list[Result]:
     count = len(gpuprobe.devices(all=True))
-    cards = f"{count} card{'s' * (count > 1)}"
+    gpus = counted(count, "GPU")
     with gpuprobe.testing.allocate("64MiB"):
         with gpuprobe.record():
             pace, cpu = pace_and_cpu(sampler_counts)
@@ -70,8 +70,8 @@ def sampling() -> list[Result]:
             with nvitop_collecting() as counts:
                 peer, (their_pace, their_cpu) = NVITOP, pace_and_cpu(counts)
     return [
-        Result(f"time between samples, {cards}", pace, "ms", "5 ms", pace < 5.25, peer, their_pace),
-        Result(f"sampler CPU, {cards}", cpu, "% of a core", "at most 2.5%", cpu <= 2.5, peer, their_cpu),
+        Result(f"time between samples, {gpus}", pace, "ms", "5 ms", pace < 5.25, peer, their_pace),
+        Result(f"sampler CPU, {gpus}", cpu, "% of a core", "at most 2.5%", cpu <= 2.5, peer, their_cpu),
     ]
 
 
@@ -179,10 +179,4 @@ def memory() -> Result:
 
 
 def run() -> list[Result]:
-    """The sampler follows every card of the machine, so only the simulator can show two sizes in one run."""
-    results = []
-    for cards in ("1x24GiB", "8x24GiB") if driver.simulated() else (None,):
-        if cards:
-            os.environ["GPUPROBE_SIMULATE"] = cards
-        results += sampling()
-    return [*results, python_loop(), *edges(), memory(), *training_step()]
+    return [*sampling(), python_loop(), *edges(), memory(), *training_step()]

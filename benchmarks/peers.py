@@ -1,4 +1,4 @@
-"""The tools that the measuring benchmarks compare with. Neither can see a simulated card."""
+"""The tools that the measuring benchmarks compare with. Neither can see a simulated GPU."""
 
 from importlib.util import find_spec
 from types import ModuleType

@@ -29,10 +29,11 @@ def has_gpu() -> bool:
         return False
 
 
-def stand_in_launcher(gpus: int) -> list[str]:
+def stand_in_launcher(gpus: int, name: str) -> list[str]:
     """What goes before a command to run it on the stand-in driver."""
     torch = ["--torch"] if stand_in_driver.supports_torch() else []
-    return [sys.executable, str(stand_in_driver.HERE), f"--gpus={gpus}", *torch, "--"]
+    cupy = ["--cupy"] if name == "cupy" and stand_in_driver.supports_cupy() else []
+    return [sys.executable, str(stand_in_driver.HERE), f"--gpus={gpus}", *torch, *cupy, "--"]
 
 
 def run_here(name: str) -> None:
@@ -44,6 +45,12 @@ def run_here(name: str) -> None:
         return
     for result in importlib.import_module(f"bench_{name}").run():
         print(result.row(), flush=True)
+
+
+def run_in_a_new_process(name: str, gpus: int) -> int:
+    """So that no benchmark inherits another's CUDA context or imports."""
+    launcher = [] if has_gpu() else stand_in_launcher(gpus, name)
+    return subprocess.call([*launcher, sys.executable, __file__, "--here", name])
 
 
 def main() -> int:
@@ -59,10 +66,7 @@ def main() -> int:
         return 0
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no benchmark is named {', '.join(unknown)}; choose from {', '.join(NAMES)}")
-    launcher = [] if has_gpu() else stand_in_launcher(options.gpus)
-    # Each gets a new process, so that none inherits another's CUDA context or imports.
-    command = [*launcher, sys.executable, __file__, "--here"]
-    return max(subprocess.call([*command, name]) for name in (HEADER, *(options.names or NAMES)))
+    return max(run_in_a_new_process(name, options.gpus) for name in (HEADER, *(options.names or NAMES)))
 
 
 if __name__ == "__main__":
