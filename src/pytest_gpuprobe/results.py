@@ -7,8 +7,9 @@ from typing import Any
 
 import pytest
 
-from gpuprobe import RecordingError
+from gpuprobe import RecordingError, read
 from gpuprobe.measuring import RecordingFile
+from gpuprobe.recording import Facts, NotedFinding
 from pytest_gpuprobe.checks import findings
 from pytest_gpuprobe.keys import report_key
 from pytest_gpuprobe.report import Report
@@ -72,13 +73,13 @@ class Results:
     def _note(self, key: str, report: pytest.TestReport) -> None:
         """A plain pass needs no note."""
         found = [
-            {"kind": finding.kind, "message": finding.message}
+            NotedFinding(finding.kind, finding.message)
             for finding in findings.on_report(report)
             if finding.level not in ("unmeasured", "aside")
         ]
         outcome = self._outcomes[key]
         if found or outcome not in ("passed", "rerun"):
-            self.file.note("test", key, {"outcome": outcome, "findings": found})
+            self.file.note("test", key, Facts(outcome, found))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -90,7 +91,7 @@ class Results:
 
     def _finish(self, session: pytest.Session) -> None:
         try:
-            rows = make_rows(self.file.read(), self._outcomes, self.file.sink.error)
+            rows = make_rows(read(self.file.address), self._outcomes, self.file.sink.error)
         except RecordingError as error:
             if self._report:
                 self._report.lines = [f"gpuprobe: no GPU report: {error}"]

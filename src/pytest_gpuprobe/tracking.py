@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
-from gpuprobe.measuring import Recorder, RecordingFile, Span, edge, inner_edge
+from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, inner_edge
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
 from pytest_gpuprobe.figures import left_memory, may_have_left
@@ -87,7 +87,7 @@ class UsageTracker:
 
     def _new_attempt(self, item: pytest.Item) -> Attempt:
         key = test_key(item)
-        span = Span(key, "test", again=True) if self.again else Span(key, "test")
+        span = Span(key, "test", tags=Tags(again=True)) if self.again else Span(key, "test")
         phases = [Span("setup", "phase")] if self._with_phases else []
         sets_up_in_other_ways = type(item) is not pytest.Function
         return Attempt(item, span, phases, time.monotonic(), has_fixtures=sets_up_in_other_ways)
@@ -142,9 +142,9 @@ class UsageTracker:
 
     def _after_teardown(self, attempt: Attempt) -> None:
         if not (attempt.failures or attempt.span.eventful):
-            # Most tests never touch a GPU. A tentative edge ends their spans only if that still holds.
+            # Most tests never touch a GPU. Their spans end here, unless they turn out to have kept memory.
             just_read = self._with_phases and not attempt.has_fixtures
-            edge(end=attempt.open_spans(), quick=just_read, tentative=True)
+            edge(end=attempt.open_spans(), quick=just_read, unless_kept=True)
         if not attempt.span.ended:
             self.free_leftovers()
         self._end_attempt()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from gpuprobe import Usage
-from gpuprobe.measuring import Span, edge
+from gpuprobe.measuring import Span, Tags, edge
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.figures import may_have_left
 from pytest_gpuprobe.garbage import GarbageCollector, wait_for_dead_children
@@ -38,7 +38,7 @@ class WiderFixtures:
 
     def begin_setup(self, fixture: pytest.FixtureDef[Any], request: Any) -> Span:
         """Begin a fixture's span."""
-        span = Span(fixture.argname, "fixture", scope=request.scope, key=fixture_key(fixture))
+        span = Span(fixture.argname, "fixture", tags=Tags(request.scope, fixture_key(fixture)))
         edge(pause=self._push(span), begin=[span])
         return span
 

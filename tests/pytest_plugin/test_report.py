@@ -150,7 +150,7 @@ def test_the_recording_and_the_page_hold_all_workers(suite):
     recording = gpuprobe.read(suite.path / "out/run.jsonl")
     assert sorted(source.label for source in recording.sources) == ["gw0", "gw1"]
     assert recording.stages["load"].added == 100 * MIB
-    assert recording.notes["test", "test_it.py::test_b"]["outcome"] == "failed"
+    assert recording.notes["test", "test_it.py::test_b"].outcome == "failed"
     assert "<html" in (suite.path / "out/run.html").read_text(encoding="utf-8")
 
 
