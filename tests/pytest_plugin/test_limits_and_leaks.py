@@ -5,6 +5,12 @@ import pytest
 from suites import outcomes
 
 
+@pytest.fixture
+def no_remembered_context(monkeypatch, tmp_path):
+    """On an `exclusive` GPU a context's size cannot be learnt, but an earlier test may have cached it."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
 @pytest.mark.parametrize("options", [[], ["-n2"], ["--reruns=1"]])
 def test_a_limit_fails_only_the_test_over_it(suite, machine, options):
     machine.neighbour("8GiB")
@@ -48,6 +54,7 @@ def test_first_use_memory_is_neither_over_a_limit_nor_a_leak(suite, machine, mon
     )
 
 
+@pytest.mark.usefixtures("no_remembered_context")
 @pytest.mark.parametrize("context_size_is_unknown", [False, True])
 def test_memory_made_with_the_context_does_not_hide_in_it(suite, machine, context_size_is_unknown):
     machine.real_bindings(exclusive=context_size_is_unknown)
@@ -133,8 +140,9 @@ def test_a_leak_does_not_hide_behind_a_freed_leftover(suite):
     assert outcomes(suite.report("--gpu-leaks=fail")) == {"test_leaves": "passed", "test_leaks": "failed"}
 
 
+@pytest.mark.usefixtures("no_remembered_context")
 def test_a_test_can_refuse_a_second_run_and_nothing_passes_in_silence(suite, machine):
-    machine.real_bindings(exclusive=True)  # so that the context's size cannot be learnt
+    machine.real_bindings(exclusive=True)
     suite.copy("run_once.py")
     result = suite.run("--gpu-leaks=fail", "--strict-markers")
     result.assert_outcomes(passed=2)
