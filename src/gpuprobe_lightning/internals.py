@@ -1,11 +1,7 @@
-"""Every private API of Lightning, torch and multiprocessing that the callback needs."""
+"""Every private API of Lightning that the callback needs."""
 
-import atexit
-import multiprocessing.util
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-import torch.distributed
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -48,24 +44,3 @@ def watch_fetches(
             loop.__dict__.pop(name, None)
 
     return undo
-
-
-def job_store() -> Any:
-    """The key-value store in which the ranks found each other."""
-    return torch.distributed.distributed_c10d._get_default_store()
-
-
-def at_process_end(function: Callable[[], None]) -> Callable[[], None]:
-    """Call `function` once as this process ends. Returns a function that cancels this.
-
-    A worker of `multiprocessing` may end without `atexit`. Where both run, `atexit` keeps us ahead of the
-    sampler's end. A finalizer runs once at most, and never in a forked child.
-    """
-    finalizer = multiprocessing.util.Finalize(None, function, exitpriority=0)
-    atexit.register(finalizer)
-
-    def cancel() -> None:
-        finalizer.cancel()
-        atexit.unregister(finalizer)
-
-    return cancel

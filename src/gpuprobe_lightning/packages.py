@@ -31,6 +31,7 @@ else:
 
 
 def is_tensorboard(logger: object) -> bool:
+    """Whether this is either package's `TensorBoardLogger`."""
     return any(isinstance(logger, package.loggers.TensorBoardLogger) for package in _PACKAGES)
 
 

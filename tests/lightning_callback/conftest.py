@@ -2,21 +2,20 @@ import json
 import os
 import subprocess
 import sys
-import textwrap
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
-from lightning_callback.logs import IMPORTS
-from machines import PRELUDE, TESTS
+from machines import TESTS
 
 collect_ignore_glob = [] if find_spec("lightning") else ["*"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server():
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path])}
-    command = [sys.executable, "-m", "lightning_callback.server"]
+    command = [sys.executable, Path(__file__).parent / "programs/server.py"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
@@ -24,23 +23,25 @@ def server():
 
 
 @pytest.fixture(autouse=True)
-def _training_module(machine, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
+def _ranks_on_loopback(machine, monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
 
 @pytest.fixture
 def job(machine, server):
-    """Runs a script, which has the names of training.py, in a process that has Lightning loaded."""
+    """Like `machine.run("topic.py::function", ...)`, in a fork of a process that has Lightning loaded.
 
-    def run(code, status=0):
-        script = machine.folder / "job.py"
-        script.write_text(PRELUDE + textwrap.dedent(IMPORTS) + textwrap.dedent(code), encoding="utf-8")
-        print(json.dumps([str(script), dict(os.environ)]), file=server.stdin, flush=True)
+    The fork cannot load another driver, so this is for the simulator only. It must end with `status`.
+    """
+
+    def run(program, *arguments, status=0):
+        file, function = program.split("::")
+        call = [str(machine.programs / file), function, *map(json.dumps, arguments)]
+        print(json.dumps([call, str(machine.folder), dict(os.environ)]), file=server.stdin, flush=True)
         code = int(server.stdout.readline())
-        out, err = (script.with_suffix(suffix).read_text("utf-8") for suffix in (".py.out", ".py.err"))
+        out, err = ((machine.folder / name).read_text("utf-8") for name in ("job.out", "job.err"))
         assert code == status, err
-        return subprocess.CompletedProcess(script, code, out, err)
+        return subprocess.CompletedProcess(program, code, out, err)
 
     return run

@@ -5,11 +5,6 @@ import re
 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-IMPORTS = """
-        from lightning_callback.training import *
-"""
-"""Indented as the scripts in tests are."""
-
 
 def events(folder):
     return EventAccumulator(str(folder), size_guidance={"scalars": 0, "tensors": 0}).Reload()
@@ -39,4 +34,5 @@ def rows(text):
 
 
 def shown(result):
+    """What the program's function returned."""
     return json.loads(result.stdout.splitlines()[-1])

@@ -1,7 +1,7 @@
 import pytest
 
 import gpuprobe
-from lightning_callback.logs import IMPORTS, curves, events, peaks, rows, shown
+from lightning_callback.logs import curves, events, peaks, rows, shown
 from machines import MIB
 from stand_in_driver import CONTEXT
 
@@ -9,14 +9,7 @@ SIZES = {"sanity_check": 100, "train": 200, "validate": 900, "test": 300, "predi
 
 
 def test_each_stage_of_a_short_run_has_its_own_peak_everywhere(job, tmp_path):
-    result = job("""
-        callback = GPUProbeCallback()
-        runner = trainer(callbacks=[callback])
-        runner.fit(Model(), data(3), data(2))
-        runner.test(Model(), data(2))
-        runner.predict(Model(), data(2))
-        show({stage: usage.peak // 2**20 for stage, usage in callback.stages.items()})
-    """)
+    result = job("stages.py::every_stage")
     assert peaks(tmp_path / "run") == shown(result) == SIZES
     assert curves(tmp_path / "run")["gpu/train/footprint_mib"] == {2: 200 + 512}
     assert {stage: cells[0] for stage, cells in rows(result.stderr).items()} == {
@@ -27,7 +20,7 @@ def test_each_stage_of_a_short_run_has_its_own_peak_everywhere(job, tmp_path):
 
 
 def test_the_table_and_the_curves_say_simulated(job, tmp_path):
-    result = job("trainer().validate(Model(), data(1))")
+    result = job("stages.py::validate")
     (text,) = events(tmp_path / "run").Tensors("gpuprobe/validate/text_summary")
     assert "gpuprobe: validate (simulated)" in result.stderr
     assert b"    gpuprobe: validate (simulated)\n" in text.tensor_proto.string_val[0]
@@ -38,34 +31,17 @@ def test_the_table_and_the_curves_say_simulated(job, tmp_path):
 
 def test_a_neighbour_takes_room_but_is_not_in_the_peak(job, machine):
     machine.neighbour("3584MiB")
-    result = job("trainer().test(Model(), data(1))")
+    result = job("stages.py::test")
     assert rows(result.stderr)["test"][:2] == ["300 MiB", gpuprobe.format_size((20 * 1024 - 812) * MIB)]
 
 
 def test_a_spike_between_logging_steps_shows_in_the_next_point(job, tmp_path):
-    job("""
-        class Spiky(Model):
-            def work(self, stage, index):
-                if index == 6:
-                    with gpuprobe.testing.allocate("2GiB"):  # only the sampler sees this one
-                        time.sleep(1)
-                use(700 if index == 15 else 200)
-        trainer(log_every_n_steps=5).fit(Spiky(), data(17))
-    """)
+    job("stages.py::spikes")
     assert curves(tmp_path / "run")["gpu/train/peak_mib"] == {4: 200, 9: 2048, 14: 200, 16: 700}
 
 
 def test_validation_in_mid_epoch_is_not_charged_to_training(job, tmp_path):
-    result = job("""
-        class Averaged(Model):
-            def on_validation_start(self):
-                self.copy = gpuprobe.testing.allocate("100MiB")
-            def on_validation_end(self):
-                self.copy.free()
-        runner = trainer(log_every_n_steps=4, val_check_interval=3, num_sanity_val_steps=0)
-        gpuprobe.testing.allocate(0)
-        runner.fit(Averaged(), data(8), data(1))
-    """)
+    result = job("stages.py::validation_in_mid_epoch")
     logged = curves(tmp_path / "run")
     assert logged["gpu/train/peak_mib"] == {3: 200, 7: 200}
     assert logged["gpu/validate/peak_mib"] == dict.fromkeys(logged["val_loss"], 1000)
@@ -74,101 +50,50 @@ def test_validation_in_mid_epoch_is_not_charged_to_training(job, tmp_path):
 
 
 def test_load_and_power_arrive_though_each_step_is_shorter_than_a_tick(job, tmp_path):
-    job("""
-        class Busy(Model):
-            def work(self, stage, index):
-                gpuprobe.testing.busy(0.05)
-        trainer(log_every_n_steps=1).fit(Busy(), data(40))
-    """)
+    job("stages.py::short_busy_steps")
     logged = curves(tmp_path / "run")
     assert 0 < max(logged["gpu/train/load_percent"].values()) <= 100
     assert 50 < max(logged["gpu/train/power_watts"].values()) <= 300.1
 
 
-def test_the_card_in_use_is_measured_whichever_it_is(job, machine, monkeypatch, tmp_path):
+def test_the_gpu_in_use_is_measured_whichever_it_is(job, machine, monkeypatch, tmp_path):
     machine.cards("3x24GiB")
     machine.neighbour("8GiB", device=0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")
-    result = job("""
-        class Second(Model):
-            def work(self, stage, index):
-                use(512, device=1)
-        trainer().test(Second(), data(1))
-    """)
+    result = job("stages.py::second_gpu")
     assert rows(result.stderr)["test"][:2] == ["512 MiB", "23.00 GiB"]
 
 
 @pytest.mark.parametrize(
     ("options", "batches", "steps"),
     [
-        ("log_every_n_steps=2, accumulate_grad_batches=3", 11, [1, 3, 5, 7]),
-        ("log_every_n_steps=3", 6, [2, 5, 8, 11]),
+        ({"log_every_n_steps": 2, "accumulate_grad_batches": 3}, 11, [1, 3, 5, 7]),
+        ({"log_every_n_steps": 3}, 6, [2, 5, 8, 11]),
     ],
 )
 def test_points_fall_on_the_steps_of_the_loss(job, tmp_path, options, batches, steps):
-    job(f"trainer(max_epochs=2, {options}).fit(Model(), data({batches}))")
+    job("stages.py::two_epochs", batches, options)
     logged = curves(tmp_path / "run")
     for tag in ("loss", "gpu/train/peak_mib", "gpu_phase/forward/peak_mib", "gpu/train/data_wait_percent"):
         assert list(logged[tag]) == steps
 
 
 def test_points_follow_the_loss_after_resuming_and_at_an_early_stop(job, tmp_path):
-    job("""
-        class Stopping(Model):
-            def work(self, stage, index):
-                use(200)
-                self.trainer.should_stop = self.current_epoch == 1 and index == 2
-        first = trainer("first")
-        first.fit(Model(), data(4))
-        first.save_checkpoint("first.ckpt")
-        trainer(max_epochs=3, log_every_n_steps=2).fit(Stopping(), data(4), ckpt_path="first.ckpt")
-    """)
+    job("stages.py::resume_and_stop_early")
     logged = curves(tmp_path / "run")
     assert list(logged["gpu/train/peak_mib"]) == list(logged["loss"])
     assert len(logged["loss"]) == 2
 
 
 def test_each_phase_has_its_own_peak(job, tmp_path):
-    job("""
-        class Hungry(torch.optim.SGD):
-            def step(self, closure):
-                closure()
-                use(600)
-        class Phased(Model):
-            def backward(self, loss):
-                use(400)
-                loss.backward()
-            def configure_optimizers(self):
-                return Hungry(self.parameters(), lr=0.1)
-        trainer(log_every_n_steps=2).fit(Phased(), data(4))
-    """)
+    job("stages.py::phases")
     logged = curves(tmp_path / "run")
     for phase, size in {"forward": 200, "backward": 400, "optimizer": 600}.items():
         assert logged[f"gpu_phase/{phase}/peak_mib"] == {1: size, 3: size}
 
 
 def test_two_optimizers_share_a_step_and_the_second_forward_pass_is_no_update(job, tmp_path):
-    result = job("""
-        class Small(torch.optim.SGD):
-            def step(self, closure):
-                closure()
-                use(50)
-        class Adversaries(Model):
-            def __init__(self):
-                super().__init__()
-                self.automatic_optimization = False
-            def training_step(self, batch, index):
-                for optimizer, size in zip(self.optimizers(), (200, 800)):
-                    use(size)
-                    self.manual_backward(self.layer(batch).sum())
-                    optimizer.step()
-                self.log("loss", 1.0)
-            def configure_optimizers(self):
-                return [Small(self.parameters(), lr=0.1) for _ in range(2)]
-        runner = trainer(log_every_n_steps=2)
-        runner.fit(Adversaries(), data(4))
-        show([len(optimizer._optimizer_step_post_hooks) for optimizer in runner.optimizers])
-    """)
+    result = job("stages.py::two_optimizers")
     logged = curves(tmp_path / "run")
     assert list(logged["loss"]) == [1, 3]
     assert logged["gpu/train/peak_mib"] == logged["gpu_phase/forward/peak_mib"] == {1: 800, 3: 800}
@@ -177,47 +102,20 @@ def test_two_optimizers_share_a_step_and_the_second_forward_pass_is_no_update(jo
 
 
 def test_skipped_batches_and_steps_leave_the_phases_right(job, tmp_path):
-    job("""
-        class Skipping(Model):
-            def on_train_batch_start(self, batch, index):
-                return -1 if index == 2 else None
-            def training_step(self, batch, index):
-                use(200)
-            def on_train_epoch_end(self):
-                use(900)
-        trainer(log_every_n_steps=1, max_epochs=2).fit(Skipping(), data(4))
-    """)
+    job("stages.py::skipped_batches")
     logged = curves(tmp_path / "run")
     assert set(logged["gpu_phase/forward/peak_mib"].values()) == {0, 200}
     assert "gpu_phase/backward/peak_mib" not in logged
 
 
 def test_only_the_wait_for_the_loader_is_data_wait(job, tmp_path):
-    job("""
-        def slowly(rows):
-            time.sleep(0.4)
-            return torch.stack(rows)
-        class SlowHook(Model):
-            def on_train_batch_end(self, *_):
-                time.sleep(0.4)
-        gpuprobe.testing.allocate(0)
-        trainer("loader").fit(Model(), DataLoader(torch.ones(3, 2), collate_fn=slowly))
-        trainer("hook").fit(SlowHook(), data(3))
-    """)
+    job("stages.py::slow_loader_and_slow_hook")
     loader, hook = (curves(tmp_path / name)["gpu/train/data_wait_percent"][2] for name in ("loader", "hook"))
     assert 0 <= hook < 30 < loader <= 100
 
 
 def test_user_stages_get_distinct_tags_that_every_logger_accepts(job, tmp_path):
-    job(r"""
-        NAMES = {"encode": 10, "train": 20, "../d\xe9codeur \x1b[2J<b>": 30, "\u7f16": 40, "\u7801": 50}
-        class Staged(Model):
-            def work(self, stage, index):
-                for name, size in NAMES.items() if stage == "train" else [("beam search", 60)]:
-                    with gpuprobe.stage(name):
-                        use(size + (100 if index == 0 else 0))
-        trainer(log_every_n_steps=2, num_sanity_val_steps=0).fit(Staged(), data(4), data(1))
-    """)
+    job("stages.py::awkward_stage_names")
     assert peaks(tmp_path / "run") == {
         "encode": 110,
         "train_2": 120,
@@ -232,19 +130,12 @@ def test_user_stages_get_distinct_tags_that_every_logger_accepts(job, tmp_path):
 
 
 def test_endless_stage_names_are_cut_off_with_one_warning(job, tmp_path):
-    result = job("""
-        class Numbered(Model):
-            def work(self, stage, index):
-                for number in range(150):
-                    with gpuprobe.stage(f"item {number}"):
-                        pass
-        trainer().test(Numbered(), data(1))
-    """)
+    result = job("stages.py::endless_stage_names")
     assert len(peaks(tmp_path / "run")) == 101
     assert result.stderr.count("only the first 100 stage names") == 1
 
 
 def test_the_drivers_own_reserve_is_no_room(machine):
     machine.real_torch("1x24GiB")
-    result = machine.run(IMPORTS + "        trainer().test(Model(), data(1))")
+    result = machine.run("stages.py::test")
     assert rows(result.stderr)["test"][1] == gpuprobe.format_size((24 * 1024 - 300) * MIB - CONTEXT)

@@ -11,42 +11,22 @@ from machines import MIB
 
 
 @pytest.mark.parametrize("package", ["lightning.pytorch", "pytorch_lightning"])
-@pytest.mark.parametrize("callbacks", ["GPUProbeCallback()", "[GPUProbeCallback()]"])
-def test_either_package_takes_it_bare_or_listed(job, tmp_path, package, callbacks):
-    result = job(f"""
-        import {package} as package
-        class Theirs(Steps, package.LightningModule):
-            pass
-        trainer(package=package, callbacks={callbacks}).fit(Theirs(), data(2))
-    """)
+@pytest.mark.parametrize("listed", [False, True])
+def test_either_package_takes_it_bare_or_listed(job, tmp_path, package, listed):
+    result = job("trainers.py::fit_with_package", package, listed)
     assert peaks(tmp_path / "run") == {"train": 200}
     assert events(tmp_path / "run").Tensors("gpuprobe/fit/text_summary")
     assert rows(result.stderr)["train"][0] == "200 MiB"
 
 
 def test_it_needs_only_one_package_and_says_how_to_get_one(job, machine):
-    job("""
-        for name in [name for name in sys.modules if name.startswith(("gpuprobe_lightning", "lightning."))]:
-            del sys.modules[name]
-        sys.modules["lightning"] = None
-        import gpuprobe_lightning, pytorch_lightning
-        assert gpuprobe_lightning.GPUProbeCallback.__mro__[2:] == (pytorch_lightning.Callback, object)
-    """)
-    message = machine.value("""
-        sys.modules.update(lightning=None, pytorch_lightning=None, torch=None, fsspec=None)
-        try:
-            import gpuprobe_lightning
-        except ImportError as error:
-            show(str(error))
-    """)
+    assert shown(job("trainers.py::import_with_one_package")) == ["pytorch_lightning", "builtins"]
+    message = machine.value("no_lightning.py::import_error")
     assert "pip install 'gpuprobe[lightning]'" in message
 
 
 def test_every_logger_gets_the_points(job, tmp_path):
-    job("""
-        loggers = [pl.loggers.CSVLogger("csv", name=""), pl.loggers.TensorBoardLogger("board", name="")]
-        trainer(logger=loggers, log_every_n_steps=2).fit(Model(), data(4))
-    """)
+    job("trainers.py::two_loggers")
     with open(tmp_path / "csv/version_0/metrics.csv") as file:
         written = [row for row in csv.DictReader(file) if row["gpu/train/peak_mib"]]
     assert {int(row["step"]): float(row["gpu/train/peak_mib"]) for row in written} == {1: 200, 3: 200}
@@ -56,31 +36,27 @@ def test_every_logger_gets_the_points(job, tmp_path):
 
 
 def test_with_no_logger_there_is_a_table_and_a_recording(job, tmp_path):
-    result = job("trainer(logger=False, default_root_dir='root').fit(Model(), data(2))")
+    result = job("trainers.py::fit", {"logger": False, "default_root_dir": "root"})
     (recording,) = (tmp_path / "root").iterdir()
     assert gpuprobe.read(recording).stages["train"].peak == 200 * MIB
     assert rows(result.stderr)["train"][0] == "200 MiB"
 
 
 def test_a_fast_dev_run_writes_no_file(job, tmp_path):
-    result = job("trainer(fast_dev_run=True, default_root_dir='root').fit(Model(), data(2))")
+    result = job("trainers.py::fit", {"fast_dev_run": True, "default_root_dir": "root"})
     assert rows(result.stderr)["train"][0] == "200 MiB"
     assert not (tmp_path / "root").exists()
     assert not (tmp_path / "run").exists()
 
 
 def test_the_table_can_be_kept_from_the_terminal(job, tmp_path):
-    result = job("trainer(callbacks=[GPUProbeCallback(print_table=False)]).test(Model(), data(1))")
+    result = job("trainers.py::no_printed_table")
     assert "gpuprobe" not in result.stderr
     assert events(tmp_path / "run").Tensors("gpuprobe/test/text_summary")
 
 
 def test_the_timeline_is_a_run_of_its_own_on_the_wall_clock(job, tmp_path):
-    result = job("""
-        started = time.time()
-        trainer().fit(Model(), data(2), data(1))
-        show([started, time.time()])
-    """)
+    result = job("trainers.py::timed_fit")
     (folder,) = (tmp_path / "run/timeline").glob("rank0-fit-*")
     points = events(folder).Scalars("gpu_timeline/simulated_gpu0/footprint_mib")
     started, ended = shown(result)
@@ -90,23 +66,7 @@ def test_the_timeline_is_a_run_of_its_own_on_the_wall_clock(job, tmp_path):
 
 
 def test_the_job_gets_the_same_weights_random_state_logs_and_checkpoint(job, tmp_path):
-    result = job("""
-        import random, numpy, threading
-        def outcome(name, callbacks):
-            pl.seed_everything(1)
-            model, runner = Model(), trainer(name, callbacks=callbacks, log_every_n_steps=2, max_epochs=2)
-            runner.fit(model, DataLoader(torch.rand(5, 2), shuffle=True), data(1))
-            runner.save_checkpoint(f"{name}.ckpt")
-            return [
-                model.layer.weight.tolist(),
-                [random.random(), numpy.random.rand(), torch.rand(1).item()],
-                sorted(runner.callback_metrics),
-                sorted(vars(runner.fit_loop.epoch_loop)),
-                threading.active_count(),
-                repr(torch.load(f"{name}.ckpt", weights_only=True)),
-            ]
-        show([outcome("plain", []), outcome("probed", [GPUProbeCallback()])])
-    """)
+    result = job("trainers.py::with_and_without_callback")
     plain, probed = shown(result)
     assert plain == probed
     assert curves(tmp_path / "plain").items() <= curves(tmp_path / "probed").items()
@@ -114,42 +74,18 @@ def test_the_job_gets_the_same_weights_random_state_logs_and_checkpoint(job, tmp
 
 
 def test_it_can_be_pickled_and_copied_before_during_and_after_a_fit(job):
-    result = job("""
-        import copy, pickle
-        callback, copies = GPUProbeCallback(), []
-        def duplicate():
-            copies.extend([pickle.loads(pickle.dumps(callback)), copy.deepcopy(callback)])
-        class Copying(Model):
-            def on_before_backward(self, loss):
-                duplicate()
-        duplicate()
-        trainer(callbacks=[callback], log_every_n_steps=1).fit(Copying(), data(1))
-        duplicate()
-        for each in copies:
-            trainer(callbacks=[each], logger=False).test(Model(), data(1))
-        show([{stage: usage.peak // 2**20 for stage, usage in each.stages.items()} for each in copies])
-    """)
+    result = job("trainers.py::copies")
     assert shown(result) == [{"test": 300}] * 4 + [{"train": 200, "test": 300}] * 2
 
 
 def test_the_tuner_runs_beside_it(job, tmp_path):
-    result = job("""
-        class Tunable(Model):
-            lr = 0.1
-        runner, model = trainer(log_every_n_steps=2), Tunable()
-        pl.tuner.Tuner(runner).lr_find(model, data(8), num_training=5)
-        runner.fit(model, data(8))
-    """)
+    result = job("trainers.py::tune_and_fit")
     assert peaks(tmp_path / "run") == {"train": 200}
     assert result.stderr.count("gpuprobe:") == 1
 
 
 def test_a_remote_folder_gets_the_recording_and_the_timeline(job, tmp_path):
-    result = job("""
-        import fsspec
-        trainer(logger=pl.loggers.TensorBoardLogger("memory://bucket", name="")).fit(Model(), data(2))
-        fsspec.filesystem("memory").get("/bucket/version_0", "fetched", recursive=True)
-    """)
+    result = job("trainers.py::remote_folder")
     (recording,) = (tmp_path / "fetched").glob("gpuprobe-rank0-*.jsonl")
     assert gpuprobe.read(recording).stages["train"].peak == 200 * MIB
     assert peaks(tmp_path / "fetched") == {"train": 200}

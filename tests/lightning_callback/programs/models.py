@@ -1,7 +1,6 @@
-"""A model whose steps take known sizes. Only the tests' scripts import this, since it imports Lightning."""
+"""A model whose steps take known sizes. Only programs import this, since it imports Lightning."""
 
 import os
-import time
 import warnings
 
 import lightning.pytorch as pl
@@ -63,7 +62,7 @@ class Model(Steps, pl.LightningModule):
 
 
 class Ranked(Model):
-    """Rank 1 takes 1000 MiB more than rank 0, on the same card. Each keeps 50 MiB throughout."""
+    """Rank 1 takes 1000 MiB more than rank 0, on the same GPU. Each keeps 50 MiB throughout."""
 
     def on_fit_start(self):
         self.weights = gpuprobe.testing.allocate(0), gpuprobe.testing.allocate("50MiB")
@@ -98,6 +97,5 @@ def two_ranks(**options):
     return trainer(**fixed | options)
 
 
-def wait_for_file(path):
-    while not os.path.exists(path):
-        time.sleep(0.02)
+def peaks_mib(callback):
+    return {stage: usage.peak // 2**20 for stage, usage in callback.stages.items()}
