@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import gpuprobe
-from lightning_callback.logs import curves, peaks, rows, shown
+from lightning_callback.logs import curves, events, peaks, rows, shown
 from machines import MIB
 
 
@@ -84,6 +84,11 @@ def test_a_full_disk_costs_only_the_rest_of_the_recording(job):
     result = job("failures.py::full_disk")
     assert result.stderr.count("the recording stops here") == 1
     assert rows(result.stderr)["train"][0] == "200 MiB"
+
+
+def test_a_closed_standard_error_costs_only_the_printed_table(job, tmp_path):
+    job("failures.py::closed_standard_error")
+    assert events(tmp_path / "run").Tensors("gpuprobe/test/text_summary")
 
 
 def test_a_logger_that_refuses_our_points_is_dropped_and_the_others_go_on(job, tmp_path):

@@ -137,6 +137,14 @@ def full_disk():
     trainer(logger=False).fit(Filling(), data(30))
 
 
+def closed_standard_error():
+    class Closing(Model):
+        def on_test_end(self):
+            sys.stderr.close()
+
+    trainer().test(Closing(), data(1))
+
+
 def picky_logger():
     class Picky(pl.loggers.CSVLogger):
         def log_metrics(self, metrics, step):
