@@ -1,36 +1,18 @@
 """The manual's examples run, and its links and options are real."""
 
 import re
-import sys
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
+from manual import PAGES, assert_example_runs, examples
 from pytest_gpuprobe.plugin import OPTIONS
 
-ROOT = Path(__file__).parent.parent
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
-BLOCKS = {
-    f"{page.name}-{number}": code
-    for page in PAGES
-    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
-}
-SCRIPTS = {path.name: path.read_text("utf-8") for path in sorted(ROOT.glob("examples/*.py"))}
+EXAMPLES = examples()
 
 
-@pytest.mark.parametrize("name", BLOCKS | SCRIPTS)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_example_runs(name, machine, pytester):
-    code = (BLOCKS | SCRIPTS)[name]
-    if "lightning" in code and not find_spec("lightning"):
-        pytest.skip("needs Lightning")
-    machine.cards("2x24GiB")
-    Path("test_example.py").write_text(code, encoding="utf-8")
-    if re.search(r"^def test_", code, re.M):
-        result = pytester.runpytest_subprocess("--gpu-report", "--strict-markers", timeout=240)
-        assert set(result.parseoutcomes()) == {"passed"}
-    else:
-        assert pytester.run(sys.executable, "test_example.py", timeout=240).ret == 0
+    assert_example_runs(EXAMPLES[name], machine, pytester)
 
 
 def anchors(page):

@@ -1,17 +1,20 @@
-"""Reading files. format_1.jsonl is what format 1 looks like, and must always open whole."""
+"""Reading files that were saved again, cut, damaged or written by a later release."""
 
 import gzip
 import json
 import random
-from pathlib import Path
+import typing
 
 import pytest
 
 import gpuprobe
-from machines import MIB
+from gpuprobe.accounting.spans import SpanTracker
+from gpuprobe.accounting.windows import Window
+from gpuprobe.recording.records import Record
+from machines import TESTS
 
-FIXTURE = Path(__file__).with_name("format_1.jsonl")
-DATA = FIXTURE.read_bytes()
+RELEASED = TESTS / "released" / "data"
+DATA = (RELEASED / "format_1.jsonl").read_bytes()
 LINES = DATA.splitlines(keepends=True)
 
 
@@ -24,16 +27,6 @@ def everything(tmp_path):
         return recording.usage, recording.stages, recording.timeline(), recording.duration, spans
 
     return read_everything
-
-
-def test_format_1_opens_whole():
-    recording = gpuprobe.read(FIXTURE)
-    stages = {name: (usage.added // MIB, usage.kept // MIB) for name, usage in recording.stages.items()}
-    assert stages == {"load": (100, 100), "step": (300, 0), "work": (64, 0), "child": (768, 0)}
-    assert (recording.usage.peak // MIB, recording.usage.footprint // MIB) == (868, 2404)
-    assert (recording.usage.others // MIB, recording.simulated, len(recording.cards)) == (1536, True, 2)
-    assert recording.stages["work"].load == pytest.approx(50, abs=5)
-    assert {row["stage"] for row in recording.timeline()} == {None, *stages}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +97,55 @@ def test_a_wrong_value_anywhere_gives_figures_or_our_error(everything):
         records = [json.loads(line) for line in LINES[: chance.choice([len(LINES), len(LINES) - 6])]]
         _spoil(chance, chance.choice(records))
         try:
-            everything("\n".join(map(json.dumps, records)).encode())
+            everything(_encoded(records))
         except gpuprobe.RecordingError:
             refused += 1
     assert 0 < refused < 300
+
+
+KEYED_BY_UUID = ("cards", "pools", "held", "contexts")
+
+
+def _with_a_later_field(value, is_record=True):
+    """The same JSON, with one more field in every record at any depth."""
+    if isinstance(value, list):
+        return [_with_a_later_field(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: _with_a_later_field(item, key not in KEYED_BY_UUID) for key, item in value.items()}
+    return fields | {"of a later release": {"sizes": [1, None]}} if is_record else fields
+
+
+def _records_of_every_type():
+    """A run of pytest, which has notes and tags, and a gap in it."""
+    records = [json.loads(line) for line in (RELEASED / "xdist.jsonl").read_bytes().splitlines()]
+    last = max(index for index, record in enumerate(records) if record["type"] == "sample")
+    gap = {"type": "gap", "by": records[last]["by"], "t": records[last]["t"], "reason": "lost"}
+    records.insert(last + 1, gap)
+    return records
+
+
+def _encoded(records):
+    return "\n".join(map(json.dumps, records)).encode()
+
+
+def test_a_later_releases_field_is_ignored_in_every_record(everything):
+    records = _records_of_every_type()
+    assert {record["type"] for record in records} == {
+        kind.__struct_config__.tag for kind in typing.get_args(Record)
+    }
+    assert everything(_encoded(_with_a_later_field(records))) == everything(_encoded(records))
+
+
+@pytest.mark.parametrize("error", [KeyError, IndexError, TypeError, ValueError, ZeroDivisionError])
+@pytest.mark.parametrize(("owner", "method"), [(SpanTracker, "feed"), (Window, "figures")])
+def test_an_error_in_our_arithmetic_is_not_called_a_damaged_file(
+    everything, monkeypatch, owner, method, error
+):
+    def fail(*arguments, **options):
+        raise error("our own bug")
+
+    monkeypatch.setattr(owner, method, fail)
+    with pytest.raises(error, match="our own bug") as raised:
+        everything(DATA)
+    assert not isinstance(raised.value, gpuprobe.RecordingError)

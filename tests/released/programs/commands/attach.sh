@@ -1,0 +1,1 @@
+gpuprobe attach 41327 --for 5m -o job.jsonl

@@ -1,0 +1,1 @@
+eval "$(_GPUPROBE_COMPLETE=bash_source gpuprobe)"

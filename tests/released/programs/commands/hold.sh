@@ -1,0 +1,1 @@
+gpuprobe hold 8GiB --device 1 --for 6s --load 30

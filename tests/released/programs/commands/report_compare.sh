@@ -1,0 +1,1 @@
+gpuprobe report --compare old.jsonl new.jsonl

@@ -1,0 +1,1 @@
+gpuprobe report run.jsonl --html run.html

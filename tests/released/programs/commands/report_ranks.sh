@@ -1,0 +1,1 @@
+gpuprobe report lightning_logs/version_0/gpuprobe-rank*.jsonl --html ranks.html

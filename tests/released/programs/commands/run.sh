@@ -1,0 +1,1 @@
+gpuprobe run --select 2 --wait 1h -o run.jsonl -- python train.py
