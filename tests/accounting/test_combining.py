@@ -38,7 +38,7 @@ def test_an_unknown_window_makes_the_span_unknown_but_an_unknown_repeat_only_ine
     assert (repeated.added, repeated.exact, repeated.reason) == (5, False, "no driver")
 
 
-def test_a_card_that_cannot_be_read_makes_the_top_level_inexact():
-    cards = {"GPU-a": Figures(1.0, peak=5, exact=True), "GPU-b": Figures(1.0, reason="lost")}
-    top = combine([Usage(1.0, devices=cards)])
+def test_a_gpu_that_cannot_be_read_makes_the_top_level_inexact():
+    gpus = {"GPU-a": Figures(1.0, peak=5, exact=True), "GPU-b": Figures(1.0, reason="lost")}
+    top = combine([Usage(1.0, devices=gpus)])
     assert (top.peak, top.exact) == (5, False)

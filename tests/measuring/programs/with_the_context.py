@@ -1,7 +1,5 @@
 """Blocks that are made along with the CUDA context, by raw driver calls."""
 
-import time
-
 import gpuwork
 
 import gpuprobe
@@ -30,8 +28,8 @@ def beside_torch(mib):
     return usage.added // MIB
 
 
-def recorded(path):
-    with gpuprobe.record(path):
-        gpuwork.alloc(0)
-        with gpuprobe.stage("learns"):
-            time.sleep(0.05)
+def exact_after_a_block(mib):
+    gpuwork.alloc(mib)
+    with gpuprobe.measure() as usage:
+        pass
+    return usage.exact

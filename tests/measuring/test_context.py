@@ -45,6 +45,11 @@ def test_no_second_context_is_made_where_it_could_be_in_the_way(machine, remembe
     assert remembered() == []
 
 
+def test_a_block_that_passes_for_context_is_not_exact(machine, remembered):
+    machine.real_bindings(exclusive=True)
+    assert machine.value("with_the_context.py::exact_after_a_block", 900) is False
+
+
 def test_a_folder_that_cannot_be_written_only_costs_time(machine, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
     machine.real_bindings()
@@ -53,9 +58,8 @@ def test_a_folder_that_cannot_be_written_only_costs_time(machine, monkeypatch):
 
 def test_an_outer_recording_does_not_count_the_process_that_finds_out(machine, remembered, pytester):
     machine.real_bindings()
-    code = "import with_the_context; with_the_context.recorded(None)"
-    command = [sys.executable, "-m", "gpuprobe", "run", "-o", "outer.jsonl", "--", sys.executable, "-c"]
-    assert pytester.run(*command, f"import sys; sys.path.append({str(machine.programs)!r}); {code}").ret == 0
+    job = [sys.executable, machine.programs / "records_itself.py"]
+    assert pytester.run(sys.executable, "-m", "gpuprobe", "run", "-o", "outer.jsonl", "--", *job).ret == 0
     assert remembered() == [str(518 * MIB)]
     usage = read("outer.jsonl").usage
     assert (usage.footprint, usage.others) == (518 * MIB, 0)
