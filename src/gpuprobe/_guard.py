@@ -14,12 +14,18 @@ def warn(problem: str) -> None:
     logging.getLogger("gpuprobe").warning("gpuprobe: %s", printable(problem))
 
 
+def _code_of(handler: Callable[..., object]) -> object:
+    """The code that runs first when a function, a partial or a callable object is called."""
+    target = getattr(handler, "func", handler)
+    return getattr(target, "__code__", None) or getattr(type(target).__call__, "__code__", None)
+
+
 def interrupts(error: BaseException) -> bool:
     """Whether `error` must reach the job: Ctrl-C, an exit, or whatever one of its signal handlers raised."""
     if not isinstance(error, Exception):
         return True
     handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    codes = {_code_of(handler) for handler in handlers if callable(handler)}
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 

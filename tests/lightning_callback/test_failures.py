@@ -43,13 +43,7 @@ def test_ctrl_c_leaves_the_table_and_the_data(job, tmp_path):
         ("SIGUSR1", "reading"),
         ("SIGUSR1", "points"),
         ("SIGUSR1", "table"),
-        pytest.param(
-            "SIGTERM",
-            "points",
-            marks=pytest.mark.xfail(
-                strict=True, reason="Lightning wraps the handler in an object, which the guard does not know"
-            ),
-        ),
+        ("SIGTERM", "points"),
     ],
 )
 def test_what_a_signal_handler_raises_inside_the_callback_reaches_the_job(job, name, place):
