@@ -5,7 +5,7 @@ import re
 import pytest
 
 from manual import PAGES, assert_example_runs, examples
-from pytest_gpuprobe.plugin import OPTIONS
+from pytest_gpuprobe.options import OPTIONS
 
 EXAMPLES = examples()
 
@@ -32,4 +32,4 @@ def test_the_manual_has_every_pytest_option_and_no_other():
     named = {
         option for page in PAGES for option in re.findall(r"--gpu-[a-z-]*[a-z]", page.read_text("utf-8"))
     }
-    assert named == {"--" + name.replace("_", "-") for name, _, _ in OPTIONS}
+    assert named == {option.flag for option in OPTIONS}
