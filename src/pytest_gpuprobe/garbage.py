@@ -59,5 +59,6 @@ class GarbageCollector:
 def wait_for_dead_children(span: Span) -> None:
     """Wait a moment if children have memory left: the driver lists a killed one for some 150 ms more."""
     for _ in range(_LINGER_STEPS):
-        if any(gpu.kept_parts.children > 0 for gpu in span.usage.devices.values()):
-            time.sleep(_LINGER_STEP)
+        if not any(gpu.kept_parts.children > 0 for gpu in span.usage.devices.values()):
+            return
+        time.sleep(_LINGER_STEP)

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
-from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, inner_edge
+from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
 from pytest_gpuprobe.figures import left_memory, may_have_left
@@ -115,7 +115,7 @@ class UsageTracker:
             self.fixtures.set_test_spans([attempt.span, phase])
             edge(end=[previous], begin=[phase], quick=not needs_reading)
         elif needs_reading:
-            inner_edge()
+            glance()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -141,8 +141,8 @@ class UsageTracker:
             attempt.failures.append(call.excinfo)
 
     def _after_teardown(self, attempt: Attempt) -> None:
-        if not (attempt.failures or attempt.span.eventful):
-            # Most tests never touch a GPU. Their spans end here, unless they turn out to have kept memory.
+        if not attempt.failures:
+            # Most tests leave no memory, and their spans end here, on one reading.
             just_read = self._with_phases and not attempt.has_fixtures
             edge(end=attempt.open_spans(), quick=just_read, unless_kept=True)
         if not attempt.span.ended:
@@ -169,7 +169,7 @@ class UsageTracker:
         self.fixtures.set_test_spans([])
         if not attempt.span.ended:
             edge(end=attempt.open_spans(), quick=True)
-        if attempt.span.eventful and left_memory(attempt.span.usage):
+        if attempt.span.may_have_kept and left_memory(attempt.span.usage):
             for uuid, gpu in attempt.span.usage.devices.items():
                 self.kept_by_test[uuid][attempt.span.name] += gpu.kept or 0
 

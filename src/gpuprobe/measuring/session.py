@@ -42,13 +42,22 @@ class Span:
         """Whether an edge has ended it."""
         return self.tracked is not None
 
+    def _up_to_the_last_edge(self) -> TrackedSpan | None:
+        if self.tracked is None and self.session:
+            return self.session.so_far(self)
+        return self.tracked
+
     @property
     def eventful(self) -> bool:
         """False if nothing was seen to change, up to the last edge. Quicker than `usage`."""
-        tracked = self.tracked
-        if tracked is None and self.session:
-            tracked = self.session.so_far(self)
+        tracked = self._up_to_the_last_edge()
         return tracked is None or tracked.eventful
+
+    @property
+    def may_have_kept(self) -> bool:
+        """False if it had surely left no memory in use at the last edge. Quicker than `usage`."""
+        tracked = self._up_to_the_last_edge()
+        return tracked is not None and tracked.may_have_kept()
 
     @property
     def usage(self) -> Usage:
@@ -201,7 +210,7 @@ class Session:
 
     def _apply(self, edge: Edge, request: EdgeRequest) -> None:
         self._tracker.take_readings(edge)
-        if request.unless_kept and any(map(self._may_have_kept, request.end)):
+        if request.unless_kept and any(span.may_have_kept for span in request.end):
             request.end = ()
         for span in request.begin:
             span.session = self
@@ -209,10 +218,6 @@ class Session:
             next(span for span in request.end if span.number == tracked.number).tracked = tracked
         if self._connection.outputs:
             self._write(_as_recorded(edge, request), request.always_write)
-
-    def _may_have_kept(self, span: Span) -> bool:
-        tracked = self.so_far(span)
-        return tracked is not None and tracked.may_have_kept()
 
     def _write(self, edge: Edge, even_if_empty: bool) -> None:
         if even_if_empty or not edge.says_nothing():
