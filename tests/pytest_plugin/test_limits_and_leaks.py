@@ -48,7 +48,8 @@ def test_first_use_memory_is_neither_over_a_limit_nor_a_leak(suite, machine, mon
         "test_leaks": "failed",
         "test_next": "passed",
     }
-    assert suite.log() == ["ran", "ran"]
+    # Kernels that are loaded along with the context are part of it, so they need no second run.
+    assert suite.log() == (["ran", "ran"] if warm else ["ran"])
     result.stdout.fnmatch_lines(
         ["*added 32 MiB, over its limit of 20 MiB (32 MiB allocated through a framework)*"]
     )
