@@ -16,10 +16,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuprobe.recording.format import MAX_LINE, Record, encode, header
 from harness import Result
 
 from gpuprobe.accounting.samples import Share, Stretch
-from gpuprobe.recording.format import MAX_LINE, Record, encode, header
 from gpuprobe.units import GIB, MIB
 
 DAY = 24 * 3600

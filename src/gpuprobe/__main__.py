@@ -1,3 +1,5 @@
+"""`python -m gpuprobe`"""
+
 from gpuprobe.cli import main
 
 main(prog_name="gpuprobe")

@@ -23,7 +23,7 @@ class _Inventory(NamedTuple):
 def _ask_once(cuda: Hashable) -> _Inventory:
     """Each driver is asked once, so a hung one costs one wait."""
     try:
-        return _Inventory(driver.cards(timeout=DRIVER_WAIT))
+        return _Inventory(driver.gpus(timeout=DRIVER_WAIT))
     except gpuprobe.DriverError as error:
         return _Inventory([], str(error))
 

@@ -33,7 +33,7 @@ def attach(pid: int, output: str | None, duration: str) -> None:
     if job is None:
         raise InvalidValue(f"there is no process {pid}; `gpuprobe status` lists those on the GPUs")
     name = _process.name(pid) or "process"
-    driver.cards()  # with no driver there is nothing to record
+    driver.gpus()  # with no driver there is nothing to record
     where = " on simulated GPUs" if driver.simulated() else ""
     with record(output, pid=pid) as recorder, until_interrupted():
         say(f"recording {name} (pid {pid}){where}; Ctrl-C stops")

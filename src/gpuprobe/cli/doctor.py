@@ -50,7 +50,7 @@ def doctor() -> None:
 
     fact("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     fact("packages", ", ".join(_versions()))
-    gpus = driver.cards()
+    gpus = driver.gpus()
     fact("driver", driver.monitor().version())
     for gpu in gpus:
         fact("GPU", f"{gpu.label}: {gpu.error or gpu.name}")

@@ -30,7 +30,7 @@ def _choose(names: tuple[str, ...]) -> list[str]:
     """UUIDs, smallest GPU first: an impossible size then fails at once, and two holds cannot deadlock."""
     from gpuprobe import driver, sharing
 
-    gpus = driver.cards()
+    gpus = driver.gpus()
     usable = sharing.usable(gpus)
     if not names:
         return [usable[0].uuid]

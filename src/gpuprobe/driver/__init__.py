@@ -4,17 +4,15 @@
 The other modules work on whichever was picked.
 """
 
-from gpuprobe._process import name as process_name
 from gpuprobe.driver import context_size
 from gpuprobe.driver.base import GPU, Cuda, Memory, Monitor, ProcessRow
-from gpuprobe.driver.base import ProcessRow as Row
 from gpuprobe.driver.blocks import SCRATCH, find_ordinal, keep_busy
 from gpuprobe.driver.current import cuda, monitor, require_linux, simulated
 from gpuprobe.driver.interpreter import helper_command, helper_environment
 from gpuprobe.driver.nvidia.facts import PAGE, TICK, is_loaded_in, unexplained, uses_cuda, whole_pages
 from gpuprobe.driver.nvidia.visibility import in_bus_order
 from gpuprobe.driver.ordinals import allowed, visible
-from gpuprobe.driver.snapshot import Device, Process, cards, devices, steady_reading
+from gpuprobe.driver.snapshot import Device, Process, devices, gpus, steady_reading
 
 __all__ = [
     "GPU",
@@ -27,20 +25,18 @@ __all__ = [
     "Monitor",
     "Process",
     "ProcessRow",
-    "Row",
     "allowed",
-    "cards",
     "context_size",
     "cuda",
     "devices",
     "find_ordinal",
+    "gpus",
     "helper_command",
     "helper_environment",
     "in_bus_order",
     "is_loaded_in",
     "keep_busy",
     "monitor",
-    "process_name",
     "require_linux",
     "simulated",
     "steady_reading",

@@ -54,7 +54,7 @@ class Monitor(Protocol):
     def version(self) -> str:
         """The driver's version."""
 
-    def cards(self) -> list[GPU]:
+    def gpus(self) -> list[GPU]:
         """Every GPU in `nvidia-smi` order, with the slices of a MIG GPU in its place."""
 
     def memory(self, uuid: str) -> Memory | None:

@@ -84,9 +84,9 @@ def _read(source: Monitor, gpu: GPU) -> Device:
         return replace(device, error=str(error))
 
 
-def cards(timeout: float | None = None) -> list[GPU]:
+def gpus(timeout: float | None = None) -> list[GPU]:
     """Every GPU of the machine, without readings. Raises DriverError if there is no working driver."""
-    return within(timeout or TIMEOUT, lambda: monitor().cards())
+    return within(timeout or TIMEOUT, lambda: monitor().gpus())
 
 
 def devices(
@@ -102,7 +102,7 @@ def devices(
 
     def read() -> list[Device]:
         source = monitor()
-        gpus = source.cards()
+        gpus = source.gpus()
         if only is not None:
             gpus = [gpu for gpu in gpus if gpu.uuid in only]
         elif not all:

@@ -45,10 +45,10 @@ class TrackedMachine:
     def find_gpus(self) -> None:
         """Ask the driver for the first time. Raises DriverError if the job can use no GPU."""
         monitor = driver.monitor()
-        gpus = [gpu for gpu in monitor.cards() if not gpu.error]
+        gpus = [gpu for gpu in monitor.gpus() if not gpu.error]
         visible = self._visible or [gpu.uuid for gpu in driver.allowed(gpus, os.environ)]
         if not visible:
-            raise DriverError(why_no_gpu(monitor.cards()))
+            raise DriverError(why_no_gpu(monitor.gpus()))
         for position, gpu in enumerate(gpus):
             tracker = GPUTracker(position, gpu, monitor, self.roles, self.writer.sample)
             tracker.wanted = gpu.uuid in visible

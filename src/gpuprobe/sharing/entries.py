@@ -1,11 +1,11 @@
 """What the ledger holds: leases, and requests that wait for one. Pure."""
 
-import json
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
+from gpuprobe import _json
 from gpuprobe._text import printable
 from gpuprobe.units import format_size
 
@@ -106,17 +106,17 @@ class Entry(msgspec.Struct, frozen=True):
         return self.excludes(other) or (self.takes_memory and other.takes_memory)
 
 
-# The text goes through `json`, since msgspec's own JSON refuses the lone surrogates that a label can have.
+_DECODER = _json.Decoder[Entry](Entry)
 
 
 def encode(entry: Entry) -> bytes:
     """The contents of an entry's file."""
-    return json.dumps(msgspec.to_builtins(entry)).encode()
+    return _json.encode(entry)
 
 
 def decode(data: bytes) -> Entry | None:
     """None for anything but a sound entry: any user can write to the folder."""
     try:
-        return msgspec.convert(json.loads(data), Entry)
-    except (msgspec.ValidationError, ValueError, RecursionError):
+        return _DECODER.decode(data)
+    except ValueError:
         return None

@@ -65,7 +65,7 @@ def _lease_if_idle(request: Request, decision: Decision, ticket: ledger.Ticket) 
 
 
 def _prefer(timeout: float) -> Preference | None:
-    gpus = driver.cards(timeout=timeout)
+    gpus = driver.gpus(timeout=timeout)
     if len(gpus) < 2 or any(gpu.parent for gpu in gpus):  # naming a MIG slice would hide other GPUs
         return None
     uuids = [gpu.uuid for gpu in driver.visible(gpus)]

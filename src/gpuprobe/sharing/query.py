@@ -73,7 +73,7 @@ class Query:
         least, most = self._counts()
         filters = self._filters()
         size = None if self.free is None else parse_size(self.free)
-        gpus = driver.cards()
+        gpus = driver.gpus()
         excluded = find_gpus(() if self.exclude is None else self.exclude, gpus)
         filters = replace(filters, exclude=frozenset(gpu.uuid for found in excluded for gpu in found))
         want = msgspec.structs.replace(ledger.new_entry("select"), count=least, size=size, whole=size is None)
@@ -114,7 +114,7 @@ class Query:
         if caller:
             request = _signed(request, caller)
         devices = _inherited(request) or admit(request, ticket, seconds, on_wait)
-        return Lease(devices, ticket, values_for([device.uuid for device in devices], driver.cards()))
+        return Lease(devices, ticket, values_for([device.uuid for device in devices], driver.gpus()))
 
 
 def usable(gpus: Sequence[GPU]) -> list[GPU]:

@@ -33,12 +33,12 @@ def values_for(uuids: Sequence[str], gpus: Sequence[GPU]) -> dict[str, str]:
 
 def environment(uuids: Sequence[str]) -> dict[str, str]:
     """CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER for a process that is to see these GPUs, in this order."""
-    return values_for(uuids, driver.cards())
+    return values_for(uuids, driver.gpus())
 
 
 def visible_value(uuids: Sequence[str]) -> str:
     """A CUDA_VISIBLE_DEVICES for these GPUs that is right without a change to CUDA_DEVICE_ORDER."""
-    gpus = driver.cards()
+    gpus = driver.gpus()
     return values_for(uuids, gpus)[VISIBLE] if driver.in_bus_order(gpus, os.environ) else ",".join(uuids)
 
 

@@ -50,7 +50,7 @@ def libraries_seen_as_they_load():
 
 
 def context_size_before_and_after_learning():
-    (gpu,) = driver.cards()
+    (gpu,) = driver.gpus()
     waits = []
     before = driver.context_size.remembered(gpu)
     learnt = driver.context_size.learn(gpu, lambda: waits.append("wait"))

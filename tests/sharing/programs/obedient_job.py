@@ -18,12 +18,12 @@ def indices(lease):
 
 def seen():
     """The indices of the GPUs that CUDA sees, by ordinal."""
-    index_of = {gpu.uuid: gpu.index for gpu in driver.cards()}
+    index_of = {gpu.uuid: gpu.index for gpu in driver.gpus()}
     return [index_of[uuid] for uuid in driver.cuda().uuids()]
 
 
 def uuid(index=0):
-    return driver.cards()[index].uuid
+    return driver.gpus()[index].uuid
 
 
 def gpu(index=0):

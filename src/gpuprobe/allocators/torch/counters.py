@@ -7,6 +7,7 @@ that each side keeps, across the other's resets, the highs that it has yet to se
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import getitem
 from typing import Any, NamedTuple
 
 STATS = ("_cuda_memoryStats", "_accelerator_getDeviceStats")
@@ -53,23 +54,17 @@ class _UsersPeaks:
     def __init__(self) -> None:
         self._highest: dict[Path, int] = {}
         self._paths: list[Path] = []
+        self._private_pools: list[object] = []
+        """They come and go, and so do their counters."""
         self._unmerged: list[list[int]] = []
 
     def save(self, stats: Stats) -> None:
         """This runs at most readings, so it only copies the numbers, and merges many at once."""
-        peaks = []
-        for counter in stats.values():
-            if type(counter) is dict:
-                if "all" in counter:
-                    peaks += [each["peak"] for each in counter.values()]
-                elif "peak" in counter:
-                    peaks.append(counter["peak"])
-                elif counter:
-                    peaks += [each["peak"] for _, each in _with_peaks(counter)]
-        if stats.get(PRIVATE_POOLS) or len(peaks) != len(self._paths):  # these come and go
+        if not self._paths or list(stats.get(PRIVATE_POOLS, ())) != self._private_pools:
             self._merge()
             self._paths = [path for path, _ in _with_peaks(stats)]
-        self._unmerged.append(peaks)
+            self._private_pools = list(stats.get(PRIVATE_POOLS, ()))
+        self._unmerged.append([functools.reduce(getitem, path, stats)["peak"] for path in self._paths])
         if len(self._unmerged) >= _MAX_UNMERGED:
             self._merge()
 
@@ -79,6 +74,7 @@ class _UsersPeaks:
             self._highest[path] = max(self._highest.get(path, 0), *column)
 
     def restore(self, stats: Stats) -> None:
+        """Raise the peaks in `stats` to what they would be without our resets."""
         self._merge()
         for path, counter in _with_peaks(stats):
             counter["peak"] = max(counter["peak"], self._highest.get(path, 0))

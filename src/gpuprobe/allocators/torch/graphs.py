@@ -57,8 +57,11 @@ class GraphPools:
             return 0
         look = self._looks.get(ordinal)
         if not look or look[:2] != (pools, self._captures) or counters.allocated < look.allocated:
-            private = [each for each in segments(self._torch, ordinal) or () if each.private_pool in pools]
-            allocated = counters.allocated if any(each.used_blocks for each in private) else 0
-            free = sum(sum(each.free_blocks) for each in private)
-            self._looks[ordinal] = look = _Look(pools, self._captures, allocated, free)
+            self._looks[ordinal] = look = self._look(ordinal, pools, counters)
         return look.free_bytes
+
+    def _look(self, ordinal: int, pools: frozenset[PoolId], counters: Counters) -> _Look:
+        private = [each for each in segments(self._torch, ordinal) or () if each.private_pool in pools]
+        has_tensors = any(each.used_blocks for each in private)
+        free = sum(sum(each.free_blocks) for each in private)
+        return _Look(pools, self._captures, counters.allocated if has_tensors else 0, free)

@@ -76,7 +76,7 @@ def print_size() -> None:
 
     _process.rename(PROBE_NAME)
     monitor = NvmlMonitor()
-    monitor.cards()
+    monitor.gpus()
     cuda = LibCuda()
     (uuid,) = cuda.uuids()
     before = _sizes(monitor, uuid)

@@ -112,7 +112,7 @@ class NvmlMonitor:
         """The driver's version."""
         return str(_optional(pynvml.nvmlSystemGetDriverVersion))
 
-    def cards(self) -> list[GPU]:
+    def gpus(self) -> list[GPU]:
         """Every GPU in `nvidia-smi` order, with MIG slices in place of their GPU."""
         if not self._gpus:
             count = _optional(pynvml.nvmlDeviceGetCount) or 0

@@ -28,7 +28,7 @@ class SimulatedCuda:
 
     def _gpus(self) -> list[GPU]:
         if self._visible is None:
-            self._visible = resolve(os.environ.get("CUDA_VISIBLE_DEVICES"), self._monitor.cards())
+            self._visible = resolve(os.environ.get("CUDA_VISIBLE_DEVICES"), self._monitor.gpus())
         return self._visible
 
     def started(self) -> bool:

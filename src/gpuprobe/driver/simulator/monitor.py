@@ -60,7 +60,7 @@ class SimulatedMonitor:
         """The driver's version."""
         return "simulated"
 
-    def cards(self) -> list[GPU]:
+    def gpus(self) -> list[GPU]:
         """Every simulated GPU."""
         return self._gpus
 
