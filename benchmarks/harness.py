@@ -1,8 +1,19 @@
 """What the benchmarks share."""
 
+import io
 import os
 import platform
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+
+RELEASED = "4e61448"
+"""The commit that speed is compared with."""
 
 
 @dataclass(frozen=True)
@@ -32,3 +43,23 @@ def describe_machine() -> str:
         f"{len(cards)} x {cards[0].name}, driver {driver.monitor().version()}, "
         f"{os.cpu_count()} CPU cores, Python {platform.python_version()}"
     )
+
+
+@contextmanager
+def released_environment() -> Iterator[dict[str, str] | None]:
+    """Variables with which Python imports the released commit. None, and a message, if git cannot give it."""
+    repository = Path(__file__).parent.parent
+    try:
+        archive = subprocess.run(
+            ["git", "archive", RELEASED, "src"], cwd=repository, capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        print(f"git cannot give commit {RELEASED}, so nothing is compared with it", file=sys.stderr)
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        paths = [os.path.join(folder, "src"), os.environ.get("PYTHONPATH")]
+        yield os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}

@@ -1,6 +1,6 @@
 """How figures read to a person, so that every table and line says the same."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from gpuprobe.accounting.figures import Figures
 from gpuprobe.units import UNKNOWN, format_duration, format_size
@@ -72,16 +72,3 @@ def attribution_note(figures: Figures) -> str | None:
     """The attribution's label and meaning, unless it is `pid` or unknown."""
     meaning = ATTRIBUTIONS.get(figures.attribution)
     return meaning and f"attribution {figures.attribution}: {meaning}"
-
-
-def aligned(rows: Sequence[Sequence[str]], *, name_first: bool = False) -> Iterator[str]:
-    """A table's lines: figures to the right, and a name to the left.
-
-    Users' names belong last, where no length or alphabet upsets the columns.
-    """
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        if name_first:
-            yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        else:
-            yield "  ".join([*map(str.rjust, row[:-1], widths), row[-1]])

@@ -1,9 +1,7 @@
-"""`gpuprobe report`"""
+"""`gpuprobe report`: checks the outputs that were asked for, reads the recordings, and writes each."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
-from typing import TextIO
+from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
@@ -36,6 +34,13 @@ def _check(outputs: Mapping[str, str]) -> None:
             reports.check_writable(path)
 
 
+def _check_comparison(files: Sequence[str], outputs: Mapping[str, str]) -> None:
+    if len(files) != 2:
+        raise click.UsageError(f"--compare takes two recordings, OLD and NEW, not {len(files)}.")
+    if unfit := sorted(outputs.keys() - {"html", "json", "csv"}):
+        raise click.UsageError(f"--{unfit[0]} cannot show a comparison; use --html, --json or --csv.")
+
+
 def _distinct(paths: Sequence[str]) -> Iterable[str]:
     """Overlapping patterns name a file twice."""
     return {os.path.realpath(path): path for path in paths}.values()
@@ -55,7 +60,7 @@ def _write(path: str, text: Iterable[str]) -> None:
 @click.command(short_help="Show recordings as a table, a page or data files.")
 @click.argument("files", nargs=-1, metavar="FILE...", type=click.Path(readable=False))
 @click.option("--html", metavar="FILE", type=_PATH, help="Write an interactive page that works offline.")
-@click.option("--json", metavar="FILE", type=_PATH, help="Write the table as JSON, with figures by card.")
+@click.option("--json", metavar="FILE", type=_PATH, help="Write the table as JSON, with figures by GPU.")
 @click.option("--csv", metavar="FILE", type=_PATH, help="Write the table as CSV.")
 @click.option("--timeline", metavar="FILE", type=_PATH, help="Write every reading as CSV.")
 @click.option("--trace", metavar="FILE", type=_PATH, help="Write Chrome trace JSON, for Perfetto.")
@@ -78,51 +83,24 @@ def report(
       gpuprobe report lightning_logs/version_0/gpuprobe-rank*.jsonl
       gpuprobe report --compare main.jsonl branch.jsonl
     """
-    from gpuprobe import read
-    from gpuprobe.reports import cells, comparison, exports, page, tensorboard, terminal, trace
-    from gpuprobe.reports.curves import curves
-    from gpuprobe.reports.report import Report
+    from gpuprobe.cli.report_views import ComparisonViews, ReportViews
+    from gpuprobe.reports.collector import collector_paused
 
-    outputs = {option: path for option, path in paths.items() if path is not None}
-    outputs = {option: os.path.expanduser(path) for option, path in outputs.items()}
-    top = cells.TOP if top is None else top
+    outputs = {option: os.path.expanduser(path) for option, path in paths.items() if path is not None}
     _check(outputs)
     if not files:
         raise click.UsageError("Give a recording, such as `gpuprobe run -o FILE` makes.")
-    makers: dict[str, Callable[[], Iterable[str]]]
-    show: Callable[[TextIO], None]
     if compare:
-        if len(files) != 2:
-            raise click.UsageError(f"--compare takes two recordings, OLD and NEW, not {len(files)}.")
-        if unfit := sorted(outputs.keys() - {"html", "json", "csv"}):
-            raise click.UsageError(f"--{unfit[0]} cannot show a comparison; use --html, --json or --csv.")
-        old, new = (Report(read(path)) for path in files)
-        changes, simulated = comparison.compare(old, new), old.simulated or new.simulated
-        lines = comparison.comparison_lines(old, new, changes, top)
-        show = partial(terminal.print_lines, lines)
-        makers = {
-            "html": lambda: [page.page(new, curves(new), title, old)],
-            "json": partial(exports.comparison_json, changes, simulated),
-            "csv": partial(exports.comparison_csv, changes, simulated),
-        }
-    else:
-        new = Report(read(path) for path in _distinct(files))
-        drawn = cache(partial(curves, new))
-        show = lambda file: terminal.print_report(new, drawn(), file, top)  # noqa: E731
-        makers = {
-            "html": lambda: [page.page(new, drawn(), title)],
-            "json": partial(exports.report_json, new),
-            "csv": partial(exports.report_csv, new),
-            "timeline": partial(exports.timeline_csv, new),
-            "trace": partial(trace.trace, new),
-        }
-    for option, path in outputs.items():
-        if option == "tensorboard":
-            tensorboard.write_events(new, path)
-        else:
-            _write(path, makers[option]())
-    if _STDOUT not in outputs.values():
-        with standard_output() as file:
-            show(file)
-        for path in outputs.values():
-            say(f"wrote {path}")
+        _check_comparison(files, outputs)
+    with collector_paused():
+        views = ComparisonViews(*files, title=title) if compare else ReportViews(_distinct(files), title)
+        for option, path in outputs.items():
+            if isinstance(views, ReportViews) and option == "tensorboard":
+                views.write_tensorboard(path)
+            else:
+                _write(path, views.texts[option]())
+        if _STDOUT not in outputs.values():
+            with standard_output() as file:
+                views.show(file, top)
+            for path in outputs.values():
+                say(f"wrote {path}")

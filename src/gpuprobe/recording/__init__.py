@@ -1,6 +1,6 @@
 """The recording's file: its records, and how they are written and read."""
 
-from gpuprobe.recording.events import Event, Gap, Held, Sample, Tick
+from gpuprobe.recording.events import Event, Gap, Held, LoadSeries, Sample, Tick, TickBatch
 from gpuprobe.recording.reader import Reader, RecordedSpan
 from gpuprobe.recording.records import Facts, NotedFinding
 from gpuprobe.recording.sources import Source
@@ -11,6 +11,7 @@ __all__ = [
     "Facts",
     "Gap",
     "Held",
+    "LoadSeries",
     "NotedFinding",
     "Reader",
     "RecordedSpan",
@@ -18,4 +19,5 @@ __all__ = [
     "Sample",
     "Source",
     "Tick",
+    "TickBatch",
 ]

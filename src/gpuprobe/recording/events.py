@@ -1,20 +1,11 @@
 """What a recording says about the GPUs over time. Times are seconds from the recording's start."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from gpuprobe.accounting.edges import Edge
-from gpuprobe.recording.lines import Lines
-from gpuprobe.recording.records import (
-    JOB_ROLES,
-    GapRecord,
-    NoteRecord,
-    ProcessRecord,
-    Role,
-    SampleRecord,
-    TickRecord,
-)
+from gpuprobe.recording.records import JOB_ROLES, Role
 from gpuprobe.recording.sources import Source
 
 
@@ -45,6 +36,32 @@ class Tick(Struct, gc=False):
     """UUID, the GPU's load, the job's load, and watts; for the GPUs where one of them changed."""
 
 
+class LoadSeries(Struct, gc=False):
+    """One GPU's ticks, as columns of one length. Each value holds from its time until the next."""
+
+    uuid: str
+    times: Sequence[float]
+    loads: Sequence[float | None]
+    job_loads: Sequence[float | None]
+    watts: Sequence[float | None]
+
+    def until(self, end: float) -> "LoadSeries":
+        """Without the ticks after `end`."""
+        count = bisect_right(self.times, end)
+        if count == len(self.times):
+            return self
+        columns = self.loads[:count], self.job_loads[:count], self.watts[:count]
+        return LoadSeries(self.uuid, self.times[:count], *columns)
+
+
+class TickBatch(Struct, gc=False):
+    """Many ticks in a row, from `time` on."""
+
+    time: float
+    source: Source
+    gpus: Sequence[LoadSeries]
+
+
 class Held(Struct, gc=False):
     """How much of the source's own memory on a GPU is holds, from now on."""
 
@@ -63,53 +80,4 @@ class Gap(Struct, gc=False):
     reason: str
 
 
-Event = Sample | Tick | Held | Gap
-_Timed = SampleRecord | TickRecord | GapRecord | ProcessRecord | Edge
-
-
-class _SourceEvents:
-    """Turns one source's records into events."""
-
-    def __init__(self, source: Source, lines: Lines, origin: float) -> None:
-        self._source, self._lines, self._origin = source, lines, origin
-        self._uuids = [gpu.uuid for gpu in source.gpus]
-        self._roles: dict[int, Role] = {}
-        self._last_heard = 0.0
-
-    def events(self, record: _Timed) -> Sequence[Event]:
-        # A gap with no time was noticed only later. It starts at the sampler's last word.
-        time = self._last_heard if record.t is None else max(0.0, record.t - self._origin)
-        source = self._source
-        if source.ended is not None and time > source.ended:
-            return ()
-        if isinstance(record, Edge):
-            return [Held(time, source, uuid, size) for uuid, size in record.held.items()]
-        self._last_heard = time
-        if isinstance(record, TickRecord):
-            return [Tick(time, source, [(self._uuid(gpu), *loads) for gpu, *loads in record.gpus])]  # type: ignore[misc]
-        if isinstance(record, SampleRecord):
-            return [self._sample(time, record)]
-        if isinstance(record, GapRecord):
-            return [Gap(time, source, None if record.gpu is None else self._uuid(record.gpu), record.reason)]
-        self._roles[record.pid] = "own" if record.pid == source.matched else record.role
-        return ()
-
-    def _uuid(self, position: int) -> str:
-        if position >= len(self._uuids):
-            raise self._lines.damaged(f"a record is about GPU number {position}, which is not listed")
-        return self._uuids[position]
-
-    def _sample(self, time: float, record: SampleRecord) -> Sample:
-        processes = None if record.processes is None else dict(record.processes)
-        if processes and not processes.keys() <= self._roles.keys():
-            raise self._lines.damaged("a sample has a process that no record has introduced")
-        uuid = self._uuid(record.gpu)
-        return Sample(time, self._source, uuid, record.used, record.hidden, processes, self._roles)
-
-
-def events(lines: Lines, sources: Mapping[str, Source], origin: float) -> Iterator[Event]:
-    """Every event of a file whose `sources` are known. Those of one GPU and source are in order of time."""
-    makers = {by: _SourceEvents(source, lines, origin) for by, source in sources.items()}
-    for record in lines.records(skip=[NoteRecord]):
-        if isinstance(record, _Timed) and record.by in makers:
-            yield from makers[record.by].events(record)
+Event = Sample | Tick | TickBatch | Held | Gap

@@ -3,8 +3,9 @@
 import os
 import typing
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 
@@ -14,7 +15,7 @@ from gpuprobe.recording.records import FORMAT, Header, Record
 from gpuprobe.units import MIB, format_size
 
 MAX_LINE = 16 * MIB
-_CHUNK = MIB
+_CHUNK = MIB // 4
 
 _DECODER = _json.Decoder[Record](Record)
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(Record)}
@@ -37,6 +38,15 @@ def _typed(line: bytes) -> _Typed | None:
     return None
 
 
+def _all_decoded(lines: list[bytes]) -> list[Record] | None:
+    """None if any line is a header, or no record of ours."""
+    try:
+        records = list(map(_DECODER.decode, lines))
+    except ValueError:
+        return None
+    return None if Header in map(type, records) else records
+
+
 class Lines:
     """A file that starts as a recording does, up to its size when opened. It can be read many times."""
 
@@ -47,7 +57,7 @@ class Lines:
             self._file = open(path, "rb")  # noqa: SIM115
             weakref.finalize(self, self._file.close)
             self._size = self._file.seek(0, os.SEEK_END)
-            self._first = next((line for line in self._lines() if line.strip()), b"")
+            self._header_number, self._first = self._first_line()
         except OSError as error:
             raise RecordingError(f"cannot read {path}: {error.strerror or error}; check the path") from None
         first = _typed(self._first)
@@ -71,7 +81,8 @@ class Lines:
         except ValueError as error:
             raise self.damaged(f"its header lacks a field or has a wrong one ({error})") from None
 
-    def _lines(self) -> Iterator[bytes]:
+    def _chunks(self) -> Iterator[list[bytes]]:
+        """The file's lines, some thousands at a time."""
         position, rest = 0, b""
         while position < self._size:
             self._file.seek(position)
@@ -87,8 +98,13 @@ class Lines:
                     "so it is not a gpuprobe recording or is damaged; check the path"
                 )
             rest = lines.pop()
-            yield from lines
-        yield rest
+            yield lines
+        yield [rest]
+
+    def _first_line(self) -> tuple[int, bytes]:
+        """The number and text of the first line that is not blank."""
+        lines = enumerate(chain.from_iterable(self._chunks()), start=1)
+        return next(((number, line) for number, line in lines if line.strip()), (0, b""))
 
     def records(self, skip: Collection[type[Record]] = ()) -> Iterator[Record]:
         """Every record after the header. Those of the types in `skip` may be left out, to save time.
@@ -96,28 +112,43 @@ class Lines:
         Records of a later release's types are dropped, and so is a torn last line.
         """
         prefixes = tuple(f'{{"type":"{kind.__struct_config__.tag}"'.encode() for kind in skip)
-        lines = enumerate(self._lines(), start=1)
-        next(line for _, line in lines if line.strip())
+        return chain.from_iterable(self._records_by_chunk(prefixes))
+
+    def _records_by_chunk(self, skipped: tuple[bytes, ...]) -> Iterator[Iterable[Record]]:
+        chunks, number = self._chunks(), 1
+        for lines in chunks:
+            records = _all_decoded([line for line in lines if not line.startswith(skipped)])
+            if records is None:
+                yield self._one_by_one(enumerate(lines, start=number), skipped, chunks)
+            else:
+                yield records
+            number += len(lines)
+
+    def _one_by_one(
+        self, lines: Iterator[tuple[int, bytes]], skipped: tuple[bytes, ...], later: Iterator[list[bytes]]
+    ) -> Iterator[Record]:
+        """The slow way, for a chunk with the header, or with a line that is no record of ours."""
         for number, line in lines:
-            if line.startswith(prefixes):
+            if number <= self._header_number or line.startswith(skipped):
                 continue
             try:
                 record = _DECODER.decode(line)
             except ValueError as error:
-                self._refuse_unless_harmless(number, line, error, lines)
+                rest = chain((text for _, text in lines), chain.from_iterable(later))
+                self._refuse_unless_harmless(number, line, error, rest)
                 continue
             if type(record) is Header:
                 raise self.damaged(f"line {number} starts a second recording")
             yield record
 
     def _refuse_unless_harmless(
-        self, number: int, line: bytes, error: ValueError, rest: Iterator[tuple[int, bytes]]
+        self, number: int, line: bytes, error: ValueError, rest: Iterator[bytes]
     ) -> None:
         if not line.strip():
             return
         typed = _typed(line)
         if typed is None:
-            if any(later.strip() for _, later in rest):
+            if any(later.strip() for later in rest):
                 raise self.damaged(f"line {number} is not a record")
         elif typed.type in _KNOWN_TYPES:
             raise self.damaged(f"line {number} lacks a field or has a wrong one ({error})")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuprobe.accounting.edges import Edge, SpanStart, Tags
 from gpuprobe.accounting.figures import Usage
 from gpuprobe.accounting.spans import SpanTracker, TrackedSpan
-from gpuprobe.recording.events import Event, events
+from gpuprobe.recording.event_reader import EventReader
 from gpuprobe.recording.lines import Lines
 from gpuprobe.recording.records import (
     EndRecord,
@@ -87,14 +87,16 @@ class Reader:
                 self._learn(record)
                 continue
             tracker = trackers.get(record.by) or self._start_tracking(trackers, record)
+            if record.held:
+                self.sources[record.by].has_holds = True
             for tracked in tracker.feed(record):
                 yield RecordedSpan(self.sources[record.by], tracked, True, self.header.t)
         self._earlier_pass = trackers
         yield from self._still_open(trackers)
 
-    def events(self) -> Iterator[Event]:
-        """Samples, ticks, holds and gaps, read as they are needed. Read `spans` first."""
-        return events(self._lines, self.sources, self.header.t)
+    def events(self, offset: float = 0.0) -> EventReader:
+        """Samples, ticks, holds and gaps, with `offset` added to their times. Read `spans` first."""
+        return EventReader(self._lines, self.sources, self.header.t, offset)
 
     def _source(self, by: str) -> Source:
         if by not in self.sources:
@@ -140,7 +142,7 @@ class Reader:
             source: LastInterval(source, trackers[by].last_edge.t, self.header.t)
             for by, source in killed.items()
         }
-        for event in self.events():
+        for event in self.events().in_order():
             if event.source in intervals:
                 intervals[event.source].feed(event)
         return {by: intervals[source].edge() for by, source in killed.items()}

@@ -24,6 +24,8 @@ class Source:
     """Process names by PID, where known."""
     job_pids: set[int] = field(default_factory=set)
     """Every PID, as the driver lists them, that was its own or a child's at some time."""
+    has_holds: bool = False
+    """Whether any of its edges tells of a hold."""
     ended: float | None = None
     """When it stopped recording. None if it was killed, or is still running."""
 

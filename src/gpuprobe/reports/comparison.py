@@ -1,40 +1,47 @@
 """What grew and shrank between two reports, by stage or test. Pure."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from gpuprobe._text import printable
 from gpuprobe.accounting import wording
-from gpuprobe.reports import cells
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Key, Row
 from gpuprobe.units import MIB, UNKNOWN
 
 Verdict = Literal["grew", "shrank", "new", "gone", "unknown", "same"]
-_ORDER: tuple[Verdict, ...] = ("grew", "shrank", "new", "gone", "unknown", "same")
-_COLUMNS = {column.figure: column for column in cells.COLUMNS}
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+"""In the order in which they are shown."""
 
 
 @dataclass(frozen=True)
 class Change:
+    """One row in the old report and the new. At least one of them has it."""
+
     key: Key
     old: Row | None
     new: Row | None
 
+    @property
+    def rows(self) -> list[Row]:
+        """Those that exist, the old one first."""
+        return [row for row in (self.old, self.new) if row]
+
     def difference(self, figure: str) -> float | None:
+        """New less old, of an attribute of `Usage`."""
         if self.old is None or self.new is None:
             return None
-        old, new = (_COLUMNS[figure].value(row.usage) for row in (self.old, self.new))
+        old, new = getattr(self.old.usage, figure), getattr(self.new.usage, figure)
         return None if old is None or new is None else new - old
 
     def text(self, figure: str) -> str:
+        """The difference, with its sign and unit."""
         difference = self.difference(figure)
         if difference is None:
             return UNKNOWN if self.old and self.new else "-"
         size = wording.format_value(figure, abs(difference))
-        return size if size == wording.format_value(figure, 0) else f"{'+' if difference > 0 else '-'}{size}"
+        if size == wording.format_value(figure, 0):
+            return size
+        return f"+{size}" if difference > 0 else f"-{size}"
 
     @property
     def growth(self) -> float | None:
@@ -46,56 +53,25 @@ class Change:
 
     @property
     def verdict(self) -> Verdict:
+        """A lower bound can be shown to be the larger, but never the smaller or the same."""
         if self.old is None or self.new is None:
             return "gone" if self.old else "new"
-        if (growth := self.growth) is None:
+        growth = self.growth
+        if growth is None:
             return "unknown"
-        return "same" if abs(growth) < MIB else "grew" if growth > 0 else "shrank"
+        if growth >= MIB:
+            return "unknown" if self.old.usage.lower_bound else "grew"
+        if growth <= -MIB:
+            return "unknown" if self.new.usage.lower_bound else "shrank"
+        return "unknown" if any(row.usage.lower_bound for row in self.rows) else "same"
+
+
+def _place(change: Change) -> tuple[bool, int, float]:
+    size = change.growth or change.rows[-1].usage.added or 0
+    return change.key.kind != "total", VERDICTS.index(change.verdict), -abs(size)
 
 
 def compare(old: Report, new: Report) -> list[Change]:
     """The whole run first, then what grew most. Ranks' and workers' own rows are left out."""
     before, after = ({row.key: row for row in each.rows if row.kind != "run"} for each in (old, new))
-
-    def place(change: Change) -> tuple[bool, int, float]:
-        size = change.growth or (after.get(change.key) or before[change.key]).usage.added or 0
-        return change.key.kind != "total", _ORDER.index(change.verdict), -abs(size)
-
-    return sorted((Change(key, before.get(key), after.get(key)) for key in after | before), key=place)
-
-
-def _line(change: Change) -> list[str]:
-    added = [_COLUMNS["added"].text(row.usage) if row else "-" for row in (change.old, change.new)]
-    others = [change.text(figure) for figure in ("added", "peak", "kept", "duration", "load")]
-    row = change.new or change.old
-    return [change.verdict, *added, *others, cells.title(row) if row else ""]
-
-
-def comparison_lines(old: Report, new: Report, changes: Sequence[Change], top: int) -> Iterator[str]:
-    """The `top` largest changes of each verdict, or with 0 every row."""
-    for word, report in (("old", old), ("new", new)):
-        yield f"{word}: {printable(report.recordings[0].path)}, {cells.headline(report)}"
-    whole, *parts = changes
-    shown = [whole]
-    for verdict in _ORDER[: -1 if top else None]:
-        shown += [change for change in parts if change.verdict == verdict][: top or None]
-    heading = [
-        "",
-        "old added",
-        "new added",
-        "+/- added",
-        "+/- peak",
-        "+/- kept",
-        "+/- time",
-        "+/- load",
-        "name",
-    ]
-    yield ""
-    yield from wording.aligned([heading, *map(_line, shown)])
-    rows = [row for change in shown for row in (change.old, change.new) if row]
-    yield from cells.footnotes(rows, [_COLUMNS[figure] for figure in ("peak", "added", "kept", "load")])
-    if parts:
-        counts = Counter(change.verdict for change in parts)
-        summary = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _ORDER if counts[verdict])
-        yield ""
-        yield summary + ("; --top 0 shows all" if len(shown) < len(changes) else "")
+    return sorted((Change(key, before.get(key), after.get(key)) for key in after | before), key=_place)

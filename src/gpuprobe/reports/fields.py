@@ -1,8 +1,12 @@
-"""A span's figures under the names that JSON and CSV give them."""
+"""Figures, rows and GPUs under the names that JSON and CSV give them."""
 
 from typing import Any
 
-from gpuprobe.accounting import Figures
+import msgspec
+
+from gpuprobe.accounting import Figures, Usage
+from gpuprobe.driver import GPU
+from gpuprobe.reports.rows import Row
 
 
 def figures_json(figures: Figures) -> dict[str, Any]:
@@ -21,4 +25,25 @@ def figures_json(figures: Figures) -> dict[str, Any]:
         "attribution": figures.attribution,
         "reason": figures.reason,
         "load_reason": figures.load_reason,
+        "lower_bound": figures.lower_bound,
     }
+
+
+def usage_json(usage: Usage) -> dict[str, object]:
+    """The top-level figures, and each GPU's by UUID."""
+    devices = {uuid: figures_json(figures) for uuid, figures in usage.devices.items()}
+    return {**figures_json(usage), "devices": devices}
+
+
+def particulars_json(row: Row) -> dict[str, object]:
+    """What only a test has, or only a fixture."""
+    if row.kind == "test":
+        return {"nodeid": row.name, "outcome": row.outcome, "findings": msgspec.to_builtins(row.findings)}
+    if row.kind == "fixture":
+        return {"scope": row.key.scope, "defined_in": row.key.defined_in}
+    return {}
+
+
+def gpu_json(gpu: GPU) -> dict[str, object]:
+    """An entry of the list `devices`."""
+    return {"uuid": gpu.uuid, "index": gpu.index, "name": gpu.name, "total_bytes": gpu.total}

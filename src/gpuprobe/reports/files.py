@@ -57,7 +57,7 @@ def check_writable(path: StrPath) -> None:
 
 
 def is_recording(path: str) -> bool:
-    """Of any format, also one that this version cannot read."""
+    """Whether a file is a recording of any format, also one that this version cannot read."""
     with suppress(RecordingError):
         return os.path.isfile(path) and bool(Lines(path))
     return False

@@ -1,98 +1,89 @@
-"""The closing table. Pure."""
+"""The closing table: each rank words its own stages, and rank 0 shows the worst of each figure. Pure."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
 
-from gpuprobe import Usage, format_duration, format_size, printable
+from msgspec import Struct
+
+from gpuprobe import Figures, Usage, _json
 from gpuprobe._text import plural
-from gpuprobe.accounting import wording
+from gpuprobe.reports import table
+from gpuprobe.reports.footnotes import footnotes
 from gpuprobe.training.tags import STAGES
 
-_UNKNOWN = format_size(None)
+
+def _room(gpu: Figures) -> int | None:
+    if gpu.capacity is None or gpu.footprint is None or gpu.others is None:
+        return None
+    return max(0, gpu.capacity - gpu.footprint - gpu.others)
 
 
-@dataclass(frozen=True)
-class Line:
-    """A stage on one rank."""
+class _RoomColumn(table.Column):
+    """What was still free, at the worst moment, on the fullest GPU that the rank used."""
+
+    def value(self, usage: Usage) -> int | None:
+        gpus = [gpu for gpu in usage.devices.values() if gpu.footprint] or list(usage.devices.values())
+        rooms = [room for room in map(_room, gpus) if room is not None]
+        return min(rooms) if rooms and len(rooms) == len(gpus) else None
+
+    def sign(self, usage: Usage) -> str:
+        return ""
+
+
+_PEAK = table.Column("peak", "peak", table.PEAK.meaning, marks_estimates=False)
+_ROOM = _RoomColumn("room left", "room", "What could still be allocated")
+_LOAD = table.Column("load", "load", table.LOAD.meaning, marks_estimates=False)
+_WORST = {table.TIME: max, _PEAK: max, _ROOM: min, _LOAD: min}
+"""The columns, and how to find the worst rank's figure in each."""
+_COLUMNS = list(_WORST)
+
+
+class Line(Struct, frozen=True):
+    """A stage on one rank. Its figures and cells are by heading, and an unknown figure is left out."""
 
     stage: str
-    duration: float
-    peak: int | None
-    room: int | None
-    load: float | None
+    figures: dict[str, float]
+    cells: dict[str, str]
     notes: Sequence[str]
     simulated: bool
 
 
-def _room(usage: Usage) -> int | None:
-    """What was still free, at the worst moment, on the fullest card that ours used."""
-    cards = [card for card in usage.devices.values() if card.footprint] or usage.devices.values()
-    rooms = [
-        max(0, card.capacity - card.footprint - card.others)
-        for card in cards
-        if card.capacity is not None and card.footprint is not None and card.others is not None
-    ]
-    return min(rooms) if rooms and len(rooms) == len(cards) else None
-
-
-def _notes(usage: Usage) -> Iterator[str]:
-    """Why figures are unknown, or less than they seem."""
-    if wording.is_estimate(usage, "peak"):
-        yield f"peaks are {wording.SAMPLED}"
-    if note := wording.attribution_note(usage):
-        yield note
-    if usage.attribution == "allocator":
-        yield f"{_UNKNOWN} room left: {usage.reason}"
-    elif usage.lower_bound:
-        yield f"{_UNKNOWN if usage.peak is None else 'peaks may have been higher'}: {usage.reason}"
-    elif usage.reason:
-        yield f"{_UNKNOWN if usage.peak is None else 'measured only in part'}: {usage.reason}"
-    else:
-        if _room(usage) is None:
-            yield f"{_UNKNOWN} room left: the driver does not say how full the card is"
-        if usage.load is None:
-            yield f"{_UNKNOWN} load: {usage.load_reason}"
-        elif wording.is_estimate(usage, "load"):
-            yield f"load is {wording.SHARED}"
+def _line(stage: str, usage: Usage) -> Line:
+    values = {column.heading: column.value(usage) for column in _COLUMNS}
+    figures = {heading: value for heading, value in values.items() if value is not None}
+    cells = {column.heading: column.text(usage) for column in _COLUMNS}
+    return Line(stage, figures, cells, footnotes([usage], _COLUMNS), usage.simulated)
 
 
 def encode(stages: Mapping[str, Usage]) -> str:
     """One rank's part of the table, as text that can be sent to rank 0."""
-    lines = [
-        Line(stage, usage.duration, usage.peak, _room(usage), usage.load, [*_notes(usage)], usage.simulated)
-        for stage, usage in stages.items()
-    ]
-    return json.dumps([astuple(line) for line in lines])
+    return _json.encode([_line(stage, usage) for stage, usage in stages.items()]).decode()
 
 
 def decode(text: str) -> list[Line]:
-    return [Line(*fields) for fields in json.loads(text)]
+    """What `encode` was given, stage by stage."""
+    return _json.Decoder[list[Line]](list[Line]).decode(text.encode())
 
 
 def measured(lines: Sequence[Line]) -> bool:
-    return any(line.peak is not None for line in lines)
+    """Whether a rank has any figure of memory."""
+    return any(_PEAK.heading in line.figures for line in lines)
 
 
-def _row(stage: str, lines: Mapping[int, Line], several: bool) -> list[str]:
-    """Each figure is the worst rank's: the longest time, the highest peak, the least room and load."""
-    peaks = {rank: line.peak for rank, line in lines.items() if line.peak is not None}
-    worst = max(peaks, key=peaks.__getitem__, default=None)
-    load = min((line.load for line in lines.values() if line.load is not None), default=None)
-    return [
-        stage,
-        format_duration(max(line.duration for line in lines.values())),
-        _UNKNOWN if worst is None else format_size(peaks[worst]) + (f" (rank {worst})" if several else ""),
-        format_size(min((line.room for line in lines.values() if line.room is not None), default=None)),
-        wording.format_percent(load),
-    ]
+def _worst_cell(column: table.Column, lines: Mapping[int, Line], size: int) -> str:
+    heading = column.heading
+    known = {rank: line.figures[heading] for rank, line in lines.items() if heading in line.figures}
+    if not known:
+        return lines[min(lines)].cells[heading]
+    rank = _WORST[column](known, key=known.__getitem__)
+    cell = lines[rank].cells[heading]
+    return f"{cell} (rank {rank})" if column is _PEAK and size > 1 else cell
 
 
-def _footnotes(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
+def _notes_by_rank(parts: Mapping[int, Sequence[Line]], size: int) -> Iterator[str]:
     noted = {rank: [note for line in part for note in line.notes] for rank, part in parts.items()}
     for note in dict.fromkeys(note for notes in noted.values() for note in notes):
         ranks = [rank for rank in noted if note in noted[rank]]
-        yield printable(note if len(ranks) == len(parts) else f"{note} ({_named(ranks)})")
+        yield note if len(ranks) == len(parts) else f"{note} ({_named(ranks)})"
     if len(parts) < size:
         yield f"this covers {_named(parts)} only, of {size}; each rank's recording has its own figures"
 
@@ -101,18 +92,20 @@ def _named(ranks: Collection[int]) -> str:
     return f"{plural(len(ranks), 'rank')} {', '.join(map(str, ranks))}"
 
 
+def _title(task: str, parts: Mapping[int, Sequence[Line]], complete: bool) -> str:
+    remarks = []
+    if any(line.simulated for part in parts.values() for line in part):
+        remarks.append("simulated")
+    if not complete:
+        remarks.append("cut short")
+    return table.with_remarks(f"gpuprobe: {task}", remarks)
+
+
 def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complete: bool) -> list[str]:
     """The table's lines, from the parts of some of `size` ranks."""
-    stages: dict[str, dict[int, Line]] = {stage: {} for stage in STAGES}
-    for rank, part in parts.items():
-        for line in part:
-            stages[line.stage][rank] = line
-    simulated = any(line.simulated for part in parts.values() for line in part)
-    remarks = ", ".join(["simulated"] * simulated + ["cut short"] * (not complete))
-    title = f"gpuprobe: {task} ({remarks})" if remarks else f"gpuprobe: {task}"
-    rows = [_row(stage, lines, size > 1) for stage, lines in stages.items() if lines]
-    return [
-        title,
-        *wording.aligned([["stage", "time", "peak", "room left", "load"], *rows], name_first=True),
-        *_footnotes(parts, size),
-    ]
+    rows = [["stage", *table.headings(_COLUMNS)]]
+    for stage in STAGES:
+        lines = {rank: line for rank, part in parts.items() for line in part if line.stage == stage}
+        if lines:
+            rows.append([stage, *(_worst_cell(column, lines, size) for column in _COLUMNS)])
+    return [_title(task, parts, complete), *table.aligned(rows, name_first=True), *_notes_by_rank(parts, size)]

@@ -4,6 +4,9 @@
 const BATCH = 100;
 const KIND_NAMES = { run: "processes", stage: "stages", test: "tests", fixture: "fixtures" };
 
+/** A lower bound sorts by its figure, and as the larger of two that are equal. */
+const isLowerBound = (row, column) => row.texts[column].startsWith(">=");
+
 class Table {
   constructor(state) {
     this.state = state;
@@ -80,7 +83,8 @@ class Table {
         const [a, b] = [this.value(first, column), this.value(second, column)];
         // Whole processes would always lead, and an unknown figure is neither large nor small.
         const apart = (first.kind === "run") - (second.kind === "run") || (a === null) - (b === null);
-        return apart || sign * (column < 0 ? compare(a, b) : a - b);
+        if (apart || column < 0) return apart || sign * compare(a, b);
+        return sign * (a - b || isLowerBound(first, column) - isLowerBound(second, column));
       });
     }
     [...this.node.tHead.rows[0].cells].forEach((cell, place) => {
@@ -100,16 +104,12 @@ class Table {
   }
 
   rowNode(row) {
-    const details = [
-      row.kind === "fixture" && `${row.scope ?? ""} fixture`.trim(),
-      row.kind === "run" && "whole process",
-      row.runs && `${row.runs.toLocaleString("en")} runs`,
-    ];
+    const details = row.kind === "run" ? ["whole process"] : (row.details ?? []);
     const name = element(
       "td",
       "",
       element("span", "name", row.name),
-      ...details.filter(Boolean).map((detail) => element("span", "detail", detail)),
+      ...details.map((detail) => element("span", "detail", detail)),
       ...row.marks.map((mark) => element("span", `mark ${MILD_MARKS.includes(mark) ? mark : "bad"}`, mark)),
       ...(row.findings ?? []).map((message) => element("div", "finding", message)),
     );

@@ -9,13 +9,14 @@ from typing import Any
 from gpuprobe._text import printable
 from gpuprobe.accounting import Figures
 from gpuprobe.reports.comparison import Change
-from gpuprobe.reports.fields import figures_json
+from gpuprobe.reports.fields import figures_json, gpu_json, particulars_json, usage_json
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Row
-from gpuprobe.reports.series import points
+from gpuprobe.reports.timeline.series import points
 
 FORMAT = 1
-_FIGURES = tuple(figures_json(Figures(0.0)))
+_FIGURES = tuple(name for name in figures_json(Figures(0.0)) if name != "lower_bound")
+"""In CSV, newer columns come after `simulated`, so that the older ones keep their places."""
 _COMPARED = {
     "added_bytes": "added",
     "peak_bytes": "peak",
@@ -54,63 +55,51 @@ def _csv(heading: Sequence[str], rows: Iterable[Iterable[object]]) -> Iterator[s
 
 
 def _row(row: Row) -> dict[str, Any]:
-    particulars: dict[str, Any] = {
-        "test": {"nodeid": row.name, "outcome": row.outcome, "findings": [f._asdict() for f in row.findings]},
-        "fixture": {"scope": row.scope},
-    }
     return {
         "name": row.name,
-        **particulars.get(row.kind, {}),
+        **particulars_json(row),
         "runs": row.runs,
         "sources": row.sources,
         "finished": row.finished,
-        **figures_json(row.usage),
-        "devices": {uuid: figures_json(figures) for uuid, figures in row.usage.devices.items()},
+        **usage_json(row.usage),
     }
 
 
-def _devices(report: Report) -> list[dict[str, Any]]:
-    return [
-        {
-            "uuid": uuid,
-            "index": each.card.index,
-            "name": each.card.name,
-            "total_bytes": each.card.total,
-            "host": each.host,
-        }
-        for uuid, each in report.cards.items()
-    ]
-
-
 def report_json(report: Report) -> Iterator[str]:
+    """Every row, by kind."""
     lists = {"sources": "run", "stages": "stage", "tests": "test", "fixtures": "fixture"}
     return _json(
         {
             "simulated": report.simulated,
             "started": report.started,
-            "devices": _devices(report),
+            "devices": [{**gpu_json(gpu.about), "host": gpu.host} for gpu in report.gpus.values()],
             "usage": _row(report.whole),
-            **{name: [_row(row) for row in report.table.of_kind(kind)] for name, kind in lists.items()},
+            **{name: [_row(row) for row in report.of_kind(kind)] for name, kind in lists.items()},
         }
     )
 
 
 def report_csv(report: Report) -> Iterator[str]:
+    """A line for each row."""
+
     def cells(row: Row) -> list[object]:
         findings = "; ".join(f"{finding.kind}: {finding.message}" for finding in row.findings)
-        about = [*row.key, row.runs, row.finished, row.outcome, findings]
-        return [*about, *figures_json(row.usage).values(), report.simulated]
+        about = [row.kind, row.name, row.key.scope, row.runs, row.finished, row.outcome, findings]
+        figures = figures_json(row.usage)
+        newer = [row.key.defined_in, row.usage.lower_bound]
+        return [*about, *(figures[name] for name in _FIGURES), report.simulated, *newer]
 
     heading = ["kind", "name", "scope", "runs", "finished", "outcome", "findings", *_FIGURES, "simulated"]
-    return _csv(heading, map(cells, report.rows))
+    return _csv([*heading, "defined_in", "lower_bound"], map(cells, report.rows))
 
 
 def timeline_csv(report: Report) -> Iterator[str]:
+    """A line for each change of each series."""
     heading = ["time_s", "card", "uuid", "metric", "value", "whose", "owner", "pid", "reason", "simulated"]
     rows = (
         (
             round(time, 6),
-            report.cards[uuid].label,
+            report.gpus[uuid].label,
             uuid,
             metric,
             value,
@@ -135,10 +124,12 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def comparison_json(changes: Sequence[Change], simulated: bool) -> Iterator[str]:
+    """Both sides' figures of every row, and their differences."""
     return _json({"simulated": simulated, "changes": [_change(change) for change in changes]})
 
 
 def comparison_csv(changes: Sequence[Change], simulated: bool) -> Iterator[str]:
+    """A line for each row of either side."""
     about = ("kind", "name", "scope", "verdict")
     figures = [(side, name) for name in _COMPARED for side in ("old", "new", "change")]
     rows = (
@@ -146,7 +137,8 @@ def comparison_csv(changes: Sequence[Change], simulated: bool) -> Iterator[str]:
             *(each[name] for name in about),
             *((each[side] or {}).get(name) for side, name in figures),
             simulated,
+            each["defined_in"],
         ]
         for each in map(_change, changes)
     )
-    return _csv([*about, *(f"{side}_{name}" for side, name in figures), "simulated"], rows)
+    return _csv([*about, *(f"{side}_{name}" for side, name in figures), "simulated", "defined_in"], rows)

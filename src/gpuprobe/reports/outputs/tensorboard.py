@@ -7,33 +7,38 @@ from collections.abc import Iterator
 
 from gpuprobe.driver import TICK
 from gpuprobe.recording.writer import StrPath
-from gpuprobe.reports.curves import columns, curves, highest, of_interest
 from gpuprobe.reports.extras import require_tensorboard
 from gpuprobe.reports.files import replacing
-from gpuprobe.reports.report import Recordings, Report
+from gpuprobe.reports.report import Report
+from gpuprobe.reports.timeline.averages import highest
+from gpuprobe.reports.timeline.curves import Curves, curves, of_interest
 from gpuprobe.units import MIB
 
 _MAX_POINTS = 1000
 """TensorBoard's server keeps this many points of a tag, and drops others at random, spikes among them."""
 
 
+def _mib(size: int | None) -> float | None:
+    return None if size is None else size / MIB
+
+
+def _by_tag(gpu: Curves, count: int) -> dict[str, list[float | None]]:
+    return {
+        "footprint_mib": gpu.memory_in_slots([_mib(point.job) for point in gpu.memory], count),
+        "others_mib": gpu.memory_in_slots([_mib(point.others) for point in gpu.memory], count),
+        "card_used_mib": gpu.memory_in_slots([_mib(point.used) for point in gpu.memory], count),
+        "load_percent": gpu.work_in_slots([work.job_load for work in gpu.work], count, highest),
+        "card_load_percent": gpu.work_in_slots([work.load for work in gpu.work], count, highest),
+        "power_watts": gpu.work_in_slots([work.watts for work in gpu.work], count, highest),
+    }
+
+
 def _scalars(report: Report, count: int) -> Iterator[tuple[str, list[float | None]]]:
-    for card in of_interest(curves(report, report.duration / count, highest)):
-        name = re.sub(r"[^\w.-]+", "_", card.card.label.replace("GPU ", "gpu")).strip("_")
-        memory = {
-            "footprint_mib": [(point.time, point.ours) for point in card.memory],
-            "others_mib": [(point.time, point.others) for point in card.memory],
-            "card_used_mib": [(point.time, point.used) for point in card.memory],
-        }
-        series = {
-            **{tag: [(time, size and size / MIB) for time, size in steps] for tag, steps in memory.items()},
-            "load_percent": [(work.time, work.our_load) for work in card.work],
-            "card_load_percent": [(work.time, work.load) for work in card.work],
-            "power_watts": [(work.time, work.power) for work in card.work],
-        }
-        for tag, steps in series.items():
-            values = columns(steps, report.extent, count)
-            yield f"gpu_timeline/{'simulated_' * report.simulated}{name}/{tag}", values
+    prefix = "simulated_" if report.simulated else ""
+    for each in of_interest(curves(report, report.duration / count, highest)):
+        name = re.sub(r"[^\w.-]+", "_", each.gpu.label.replace("GPU ", "gpu")).strip("_")
+        for tag, values in _by_tag(each, count).items():
+            yield f"gpu_timeline/{prefix}{name}/{tag}", values
 
 
 def event_path(report: Report, folder: StrPath) -> str:
@@ -42,6 +47,7 @@ def event_path(report: Report, folder: StrPath) -> str:
 
 
 def write_events(report: Report, folder: StrPath) -> None:
+    """Write the event file into `folder`. Needs the package `tensorboard`."""
     require_tensorboard()
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.summary.writer.record_writer import RecordWriter
@@ -58,12 +64,3 @@ def write_events(report: Report, folder: StrPath) -> None:
                 if values[index] is not None:
                     event.summary.value.add(tag=tag, simple_value=values[index])
             writer.write(event.SerializeToString())
-
-
-def write_tensorboard(recordings: Recordings, folder: StrPath) -> None:
-    """Write memory, load and power as `gpu_timeline/<card>/...`, with milliseconds as the step.
-
-    Each point is its interval's maximum, and an unknown one is left out. Give it a folder that no live
-    writer uses: TensorBoard may follow only one file of a folder.
-    """
-    write_events(Report(recordings), folder)

@@ -9,10 +9,10 @@ const byId = (id) => document.getElementById(id);
 const state = {
   view: WHOLE,
   chosen: null,
-  // The most MiB in view on any card, so that fitted axes can still be compared.
+  // The most MiB in view on any GPU, so that fitted axes can still be compared.
   highest: 0,
-  // Against the card's size, a small job would be a flat line.
-  fit: report.cards.every((card) => largest(card.used) < 0.15 * card.mib),
+  // Against the GPU's size, a small job would be a flat line.
+  fit: report.gpus.every((gpu) => largest(gpu.used) < 0.15 * gpu.mib),
 
   zoom(from, to) {
     const length = Math.min(LONGEST_VIEW, Math.max(SHORTEST_VIEW, to - from));
@@ -31,7 +31,7 @@ const state = {
     const to = largest(bands.map((each) => each.end));
     this.zoom(from - (to - from) / 8, to + (to - from) / 8);
     if (band) return;
-    const panel = panels[row.card]?.card.shown ? panels[row.card] : panels.find((each) => each.card.shown);
+    const panel = panels[row.gpu]?.gpu.shown ? panels[row.gpu] : panels.find((each) => each.gpu.shown);
     panel?.node.scrollIntoView({ block: "nearest" });
   },
 
@@ -40,7 +40,7 @@ const state = {
   },
 };
 
-const panels = report.cards.map((card) => new Panel(card, state));
+const panels = report.gpus.map((gpu) => new Panel(gpu, state));
 const table = new Table(state);
 let drawing = 0;
 
@@ -50,12 +50,12 @@ function drawSoon() {
 }
 
 function draw() {
-  const shown = panels.filter((panel) => panel.card.shown);
+  const shown = panels.filter((panel) => panel.gpu.shown);
   const [from, to] = state.view;
   const whole = to - from >= LONGEST_VIEW * (1 - 1e-9);
-  for (const panel of panels) panel.node.hidden = !panel.card.shown;
-  byId("cards").classList.toggle("many", shown.length > 1);
-  const inView = ({ card }) => card.used.slice(Math.max(0, indexAt(card.times, from)), indexAt(card.times, to) + 1);
+  for (const panel of panels) panel.node.hidden = !panel.gpu.shown;
+  byId("gpus").classList.toggle("many", shown.length > 1);
+  const inView = ({ gpu }) => gpu.used.slice(Math.max(0, indexAt(gpu.times, from)), indexAt(gpu.times, to) + 1);
   state.highest = largest(shown.flatMap(inView));
   for (const panel of shown) panel.draw(shown.length > 2);
   const range = state.view.map((time) => formatTime(time, (to - from) / 100)).join(" to ");
@@ -64,23 +64,23 @@ function draw() {
   byId("reset").disabled = whole && !state.chosen;
 }
 
-byId("cards").append(...panels.map((panel) => panel.node));
+byId("gpus").append(...panels.map((panel) => panel.node));
 if (!panels.length) {
-  byId("cards").append(element("p", "", "There is no timeline, since no card was read."));
+  byId("gpus").append(element("p", "", "There is no timeline, since no GPU was read."));
   byId("chart-help").hidden = true;
 }
 if (panels.length > 1) {
-  for (const card of report.cards) {
+  for (const gpu of report.gpus) {
     const toggle = (pressed) => {
-      card.shown = pressed;
+      gpu.shown = pressed;
       drawSoon();
     };
-    byId("card-chips").append(chip(card.label, card.shown, toggle));
+    byId("gpu-chips").append(chip(gpu.label, gpu.shown, toggle));
   }
 }
-if (report.interval > 0.2) {
+if (report.resolution > 0.2) {
   byId("resolution").textContent =
-    `In each ${report.interval.toFixed(1)} s, this page keeps memory's highs and lows, and the mean load and power.`;
+    `In each ${report.resolution.toFixed(1)} s, this page keeps memory's highs and lows, and the mean load and power.`;
 }
 byId("fit").checked = state.fit;
 byId("fit").onchange = (event) => {
@@ -92,6 +92,6 @@ byId("zoom-out").onclick = () => {
   const [from, to] = state.view;
   state.zoom(from - (to - from), to + (to - from));
 };
-new ResizeObserver(drawSoon).observe(byId("cards"));
+new ResizeObserver(drawSoon).observe(byId("gpus"));
 matchMedia("(prefers-color-scheme: dark)").onchange = drawSoon;
 draw();

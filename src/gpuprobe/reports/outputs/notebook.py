@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from gpuprobe._text import printable
-from gpuprobe.reports import cells
-from gpuprobe.reports.curves import Curves, columns, curves, highest, mean, of_interest
-from gpuprobe.reports.readings import HOLDS
-from gpuprobe.reports.recording import Recording
+from gpuprobe.reports import table
+from gpuprobe.reports.footnotes import row_footnotes
 from gpuprobe.reports.report import Report
+from gpuprobe.reports.timeline.averages import highest
+from gpuprobe.reports.timeline.curves import Curves, curves, of_interest
+from gpuprobe.reports.timeline.memory import HOLDS
 from gpuprobe.units import format_duration, format_size
 
 _COLUMNS, _PIXELS = 320, 2
 _LEFT, _TOP, _BANDS, _MEMORY, _LOAD, _SPACE = 70, 20, 16, 100, 30, 10
 _WIDTH = _COLUMNS * _PIXELS
-_OURS, _HELD, _OTHERS, _BUSY = "#3b76d9", "#e3a32b", "#9aa4b2", "#2a9d78"
+_JOB, _HELD, _OTHERS, _BUSY = "#3b76d9", "#e3a32b", "#9aa4b2", "#2a9d78"
 _UNKNOWN = "url(#gpuprobe-unknown)"
 _HATCH = (
     '<pattern id="gpuprobe-unknown" width="6" height="6" patternUnits="userSpaceOnUse">'
@@ -42,11 +43,12 @@ def _area(values: Sequence[float | None], top: float, floor: int, height: int, c
 def _bands(report: Report) -> Iterator[str]:
     """Those wide enough to see, the shorter over the longer."""
     scale = _WIDTH / (report.duration or 1)
-    colours = dict(zip((row.key for row in report.table.rows), itertools.cycle(_BAND_COLOURS), strict=False))
+    keys = dict.fromkeys(key for key, _ in report.bands)
+    colours = dict(zip(keys, itertools.cycle(_BAND_COLOURS), strict=False))
     bands = [
         ((end - start) * scale, _LEFT + (start - report.extent[0]) * scale, key)
-        for (key, _), windows in report.table.windows.items()
-        for start, end in windows
+        for (key, _), own in report.bands.items()
+        for start, end in own
         if key.kind != "run" and (end - start) * scale >= _PIXELS
     ]
     for width, x, key in sorted(bands, key=lambda band: -band[0]):
@@ -59,39 +61,46 @@ def _bands(report: Report) -> Iterator[str]:
         )
 
 
-def _card(card: Curves, extent: tuple[float, float]) -> Iterator[str]:
-    times = [point.time for point in card.memory]
-    own = [point.ours and point.ours - point.parts.get(HOLDS, 0) for point in card.memory]
-    layers = {_OTHERS: [p.used for p in card.memory], _HELD: [p.ours for p in card.memory], _OURS: own}
-    about, floor = card.card.card, _TOP + _MEMORY
-    top = about.total or highest(layers[_OTHERS]) or 1
-    yield _text(_LEFT, _TOP - 6, f"{card.card.label}  {about.name}")
+def _hatched(values: Sequence[float | None], floor: int, height: int) -> str:
+    """Marks where the values are unknown."""
+    return _area([1 if value is None else None for value in values], 1, floor, height, _UNKNOWN)
+
+
+def _panel(drawn: Curves) -> Iterator[str]:
+    points, about = drawn.memory, drawn.gpu.about
+    without_holds = [point.job and point.job - point.parts.get(HOLDS, 0) for point in points]
+    layers = {
+        _OTHERS: drawn.memory_in_slots([point.used for point in points], _COLUMNS),
+        _HELD: drawn.memory_in_slots([point.job for point in points], _COLUMNS),
+        _JOB: drawn.memory_in_slots(without_holds, _COLUMNS),
+    }
+    floor, top = _TOP + _MEMORY, about.total or highest(layers[_OTHERS]) or 1
+    yield _text(_LEFT, _TOP - 6, f"{drawn.gpu.label}  {about.name}")
     yield _text(_LEFT - 6, _TOP + 10, format_size(top), "end")
     yield _text(_LEFT - 6, floor + _SPACE + 10, "100% load", "end")
     for y, height in ((_TOP, _MEMORY), (floor + _SPACE, _LOAD)):
         yield f'<rect x="{_LEFT}" y="{y}" width="{_WIDTH}" height="{height}" fill="#8881"/>'
-    used = columns(zip(times, layers[_OTHERS], strict=True), extent, _COLUMNS)
-    yield _area([1 if size is None else None for size in used], 1, floor, _MEMORY, _UNKNOWN)
+    yield _hatched(layers[_OTHERS], floor, _MEMORY)
     for colour, sizes in layers.items():
-        yield _area(columns(zip(times, sizes, strict=True), extent, _COLUMNS), top, floor, _MEMORY, colour)
-    loads = columns(((work.time, work.our_load) for work in card.work), extent, _COLUMNS, mean)
+        yield _area(sizes, top, floor, _MEMORY, colour)
+    loads = drawn.work_in_slots([work.job_load for work in drawn.work], _COLUMNS)
     yield _area(loads, 100, floor + _SPACE + _LOAD, _LOAD, _BUSY)
-    yield _area([1 if load is None else None for load in loads], 1, floor + _SPACE + _LOAD, _LOAD, _UNKNOWN)
+    yield _hatched(loads, floor + _SPACE + _LOAD, _LOAD)
 
 
 def _chart(report: Report) -> str:
-    cards = of_interest(curves(report))
-    if not cards:
+    gpus = of_interest(curves(report))
+    if not gpus:
         return ""
     pitch = _TOP + _MEMORY + _LOAD + 2 * _SPACE
-    bottom = _BANDS + pitch * len(cards) + 6
+    bottom = _BANDS + pitch * len(gpus) + 6
     panels = (
-        f'<g transform="translate(0 {_BANDS + pitch * place})">{"".join(_card(card, report.extent))}</g>'
-        for place, card in enumerate(cards)
+        f'<g transform="translate(0 {_BANDS + pitch * place})">{"".join(_panel(gpu))}</g>'
+        for place, gpu in enumerate(gpus)
     )
     legend = "".join(
         f'<tspan dx="10" fill="{colour}">■</tspan> {name}'
-        for colour, name in ((_OURS, "ours"), (_HELD, "holds"), (_OTHERS, "others, or owner unknown"))
+        for colour, name in ((_JOB, "the job"), (_HELD, "holds"), (_OTHERS, "others, or owner unknown"))
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="GPU memory and load over time" '
@@ -110,16 +119,15 @@ def _table_row(tag: str, name: str, figures: Sequence[str]) -> str:
     return f'<tr><{tag} style="text-align:left">{escape(name)}</{tag}>{others}</tr>'
 
 
-def notebook_html(recording: Recording) -> str:
+def fragment(report: Report) -> str:
     """An HTML fragment with no scripts."""
-    report = Report(recording)
-    rows, omissions = cells.leading(report.rows, cells.TOP)
-    shown = cells.useful_columns(rows)
-    body = (_table_row("td", cells.title(row), [each.text(row.usage) for each in shown]) for row in rows)
-    notes = "<br>".join(escape(line) for line in (*omissions, *cells.footnotes(rows, shown)))
+    rows, omissions = table.leading(report.rows, table.TOP)
+    shown = table.useful_columns(rows)
+    body = (_table_row("td", table.title(row), table.cells(row.usage, shown)) for row in rows)
+    notes = "<br>".join(escape(line) for line in (*omissions, *row_footnotes(rows, shown)))
     return (
         # The classes keep MathJax from reading a name with dollar signs as a formula.
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>gpuprobe</b>: {escape(cells.headline(report))}</p>'
-        f"<table><thead>{_table_row('th', 'name', [column.heading for column in shown])}</thead>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>gpuprobe</b>: {escape(table.headline(report))}</p>'
+        f"<table><thead>{_table_row('th', 'name', table.headings(shown))}</thead>"
         f"<tbody>{''.join(body)}</tbody></table><p><small>{notes}</small></p>{_chart(report)}</div>"
     )

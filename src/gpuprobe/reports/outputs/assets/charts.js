@@ -1,4 +1,4 @@
-// The cards' panels: legends, bands, tooltips and zooming.
+// The GPUs' panels: legends, bands, tooltips and zooming.
 "use strict";
 
 const MAX_LANES = 4;
@@ -58,20 +58,20 @@ function crowded(lane, { view: [from, to], chosen }, pixel) {
 }
 
 class Panel {
-  constructor(card, state) {
-    this.card = card;
+  constructor(gpu, state) {
+    this.gpu = gpu;
     this.state = state;
-    const about = element("span", "about", card.mib ? `${card.name} · ${formatMiB(card.mib)}` : card.name);
-    about.title = card.uuid;
-    const legend = card.layers.map((layer) => swatch(layer.colour, layerName(layer)));
+    const about = element("span", "about", gpu.mib ? `${gpu.name} · ${formatMiB(gpu.mib)}` : gpu.name);
+    about.title = gpu.uuid;
+    const legend = gpu.layers.map((layer) => swatch(layer.colour, layerName(layer)));
     this.lanes = element("div", "lanes");
     this.plot = element("div", "plot");
     this.cursor = element("div", "cursor");
     this.cursor.hidden = true;
     this.node = element(
       "div",
-      "card",
-      element("div", "card-head", element("h3", "", card.label), about, ...legend),
+      "gpu",
+      element("div", "gpu-head", element("h3", "", gpu.label), about, ...legend),
       element("div", "frame", this.lanes, this.plot, this.cursor),
     );
     this.plot.onmousemove = (event) => this.hover(event);
@@ -93,7 +93,7 @@ class Panel {
   draw(compact) {
     const first = !this.figure;
     this.width = this.node.clientWidth;
-    this.figure = cardFigure(this.card, this.state, this.width, compact);
+    this.figure = gpuFigure(this.gpu, this.state, this.width, compact);
     this.drawLanes();
     Plotly.react(this.plot, this.figure.traces, this.figure.layout, PLOT_CONFIG);
     if (!first) return;
@@ -104,7 +104,7 @@ class Panel {
   }
 
   drawLanes() {
-    const sources = this.card.sources.filter((source) => lanesBySource[source].length);
+    const sources = this.gpu.sources.filter((source) => lanesBySource[source].length);
     this.lanes.replaceChildren(
       ...sources.flatMap((source) =>
         lanesBySource[source].slice(0, MAX_LANES).map((lane, depth) => {
@@ -145,19 +145,19 @@ class Panel {
     this.state.point(inside ? time : null);
     tooltip.hidden = true;
     if (!inside) return;
-    const { pick, reason, load, ourLoad, power } = this.figure.at(time);
+    const { pick, reason, load, jobLoad, power } = this.figure.at(time);
     const known = (value, unit) => (value === null ? "n/a" : `${Math.round(value)}${unit}`);
-    const running = this.card.sources.flatMap((source) =>
+    const running = this.gpu.sources.flatMap((source) =>
       lanesBySource[source].flatMap((lane) => lane.find((band) => band.start <= time && time <= band.end) ?? []),
     );
-    const layers = pick === null ? [] : this.card.layers.filter((layer) => layer.mib[pick]).reverse();
+    const layers = pick === null ? [] : this.gpu.layers.filter((layer) => layer.mib[pick]).reverse();
     showTooltip(event, [
-      element("b", "", `${this.card.label} at ${formatTime(time, this.pixel)}`),
+      element("b", "", `${this.gpu.label} at ${formatTime(time, this.pixel)}`),
       ...[...new Set(running.map((band) => band.row.name))].map((name) => element("div", "", name)),
       ...layers.map((layer) => pair(swatch(layer.colour, layerName(layer)), formatMiB(layer.mib[pick]))),
-      pair("memory on the card", pick === null ? "n/a" : formatMiB(this.card.used[pick])),
-      pair(swatch(LOAD_COLOUR, "our load"), known(ourLoad, "%")),
-      pair(swatch(CARD_LOAD_COLOUR, "the card's load"), known(load, "%")),
+      pair("memory on the GPU", pick === null ? "n/a" : formatMiB(this.gpu.used[pick])),
+      pair(swatch(LOAD_COLOUR, "the job's load"), known(jobLoad, "%")),
+      pair(swatch(GPU_LOAD_COLOUR, "the GPU's load"), known(load, "%")),
       pair(swatch(POWER_COLOUR, "power"), known(power, " W")),
       ...(pick === null ? [element("div", "finding", reason ?? "recording had not begun")] : []),
     ]);

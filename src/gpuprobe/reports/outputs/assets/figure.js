@@ -1,4 +1,4 @@
-// One card's memory, load and power in the present view, as a Plotly figure.
+// One GPU's memory, load and power in the present view, as a Plotly figure.
 "use strict";
 
 const MARGIN = { l: 66, r: 12, t: 6, b: 22 };
@@ -11,18 +11,18 @@ const LAYER_COLOURS = {
 };
 const HATCHES = { hold: "/", unattributed: "x" };
 const LOAD_COLOUR = "#2a9d78";
-const CARD_LOAD_COLOUR = "#98a1b0";
+const GPU_LOAD_COLOUR = "#98a1b0";
 const POWER_COLOUR = "#d9773b";
 
 const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 
-const TOP_WATTS = 100 * Math.max(1, Math.ceil(largest(report.cards.map((card) => largest(card.power))) / 100));
+const TOP_WATTS = 100 * Math.max(1, Math.ceil(largest(report.gpus.map((gpu) => largest(gpu.power))) / 100));
 
-// A process has one colour on all its cards, and none that another has on any of them.
-for (const layer of report.cards.flatMap((card) => card.layers)) {
+// A process has one colour on all its GPUs, and none that another has on any of them.
+for (const layer of report.gpus.flatMap((gpu) => gpu.layers)) {
   const same = (other) => other.kind === layer.kind && other.name === layer.name;
-  const beside = report.cards.filter((card) => card.layers.some(same)).flatMap((card) => card.layers);
+  const beside = report.gpus.filter((gpu) => gpu.layers.some(same)).flatMap((gpu) => gpu.layers);
   const palette = LAYER_COLOURS[layer.kind];
   layer.colour =
     beside.find((other) => same(other) && other.colour)?.colour ??
@@ -56,9 +56,9 @@ function stepLine(steps, values, colour) {
   };
 }
 
-function memoryTraces(card, steps, picks) {
+function memoryTraces(gpu, steps, picks) {
   let floor = picks.map(() => 0);
-  return card.layers.map((layer) => {
+  return gpu.layers.map((layer) => {
     const low = floor;
     floor = picks.map((pick, i) => low[i] + (pick === null ? 0 : layer.mib[pick]));
     const hatch = { shape: HATCHES[layer.kind] ?? "", bgcolor: `${layer.colour}88`, fgcolor: layer.colour, size: 7 };
@@ -99,15 +99,15 @@ function memoryTicks(top, count) {
 }
 
 /** The traces and layout, and `at(time)`, which gives what is drawn there. */
-function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
+function gpuFigure(gpu, { view, fit, chosen, highest }, width, compact) {
   const grain = ((view[1] - view[0]) * GRAIN_PIXELS) / (width - MARGIN.l - MARGIN.r);
-  const steps = stepsIn(card.times, view, grain);
-  const picks = steps.map((step) => fullest(card, step));
-  const work = stepsIn(card.workTimes, view, grain);
-  const [load, ourLoad, power] = [card.load, card.ourLoad, card.power].map((values) =>
-    work.map((step) => meanOver(card.workTimes, values, step)),
+  const steps = stepsIn(gpu.times, view, grain);
+  const picks = steps.map((step) => fullest(gpu, step));
+  const work = stepsIn(gpu.workTimes, view, grain);
+  const [load, jobLoad, power] = [gpu.load, gpu.jobLoad, gpu.power].map((values) =>
+    work.map((step) => meanOver(gpu.workTimes, values, step)),
   );
-  const top = card.mib && !(fit && highest) ? card.mib * 1.03 : Math.max(4, highest * 1.12);
+  const top = gpu.mib && !(fit && highest) ? gpu.mib * 1.03 : Math.max(4, highest * 1.12);
 
   const zeros = work.map(() => 0);
   const gaps = [
@@ -117,10 +117,10 @@ function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
   ];
   const traces = [
     ...gaps.map(([stretches, height, axis]) => gapTrace(stretches, height, axis)),
-    ...memoryTraces(card, steps, picks),
-    { ...shapes(work, zeros, load), fillcolor: `${CARD_LOAD_COLOUR}77`, yaxis: "y2" },
-    { ...shapes(work, zeros, ourLoad), fillcolor: `${LOAD_COLOUR}bb`, yaxis: "y2" },
-    { ...stepLine(work, ourLoad, LOAD_COLOUR), meta: "load", yaxis: "y2" },
+    ...memoryTraces(gpu, steps, picks),
+    { ...shapes(work, zeros, load), fillcolor: `${GPU_LOAD_COLOUR}77`, yaxis: "y2" },
+    { ...shapes(work, zeros, jobLoad), fillcolor: `${LOAD_COLOUR}bb`, yaxis: "y2" },
+    { ...stepLine(work, jobLoad, LOAD_COLOUR), meta: "load", yaxis: "y2" },
     { ...stepLine(work, power, POWER_COLOUR), meta: "power", yaxis: "y3" },
   ].map((trace) => ({ type: "scatter", line: { simplify: false }, ...trace }));
 
@@ -147,18 +147,18 @@ function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
   }
   const marks = (chosen?.bands ?? [])
     .filter((band) => band.end > view[0] && band.start < view[1] && band.end - band.start > grain)
-    .filter((band) => card.sources.includes(band.source))
+    .filter((band) => gpu.sources.includes(band.source))
     .slice(0, 100)
     .map((band) => ({
       type: "rect", x0: band.start, x1: band.end, yref: "paper", y0: 0, y1: 1,
       fillcolor: `${accent}10`, line: { color: accent, width: 1, dash: "dot" },
     }));
-  if (card.mib && card.mib <= top) {
+  if (gpu.mib && gpu.mib <= top) {
     marks.push({
-      type: "line", xref: "paper", x0: 0, x1: 1, y0: card.mib, y1: card.mib,
+      type: "line", xref: "paper", x0: 0, x1: 1, y0: gpu.mib, y1: gpu.mib,
       line: { color: faint, width: 1, dash: "dash" },
     });
-    annotations.push(note(`card size ${formatMiB(card.mib)}`, { xref: "paper", x: 1, y: card.mib, yanchor: "top" }));
+    annotations.push(note(`GPU size ${formatMiB(gpu.mib)}`, { xref: "paper", x: 1, y: gpu.mib, yanchor: "top" }));
   }
   const layout = {
     width,
@@ -172,7 +172,7 @@ function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
     xaxis: { range: [...view], anchor: "y3", gridcolor: line, zeroline: false, ...timeTicks(view, width / 110) },
     yaxis: axis(2 * (stripHeight + space), memoryHeight, [0, top], memoryTicks(top, compact ? 3.5 : 5.5)),
     yaxis2: axis(stripHeight + space, stripHeight, [0, 104], { tickvals: [100], ticktext: ["100%"] }),
-    yaxis3: axis(0, stripHeight, [0, TOP_WATTS * 1.04], { tickvals: [TOP_WATTS], ticktext: [largest(card.power) ? `${TOP_WATTS} W` : ""] }),
+    yaxis3: axis(0, stripHeight, [0, TOP_WATTS * 1.04], { tickvals: [TOP_WATTS], ticktext: [largest(gpu.power) ? `${TOP_WATTS} W` : ""] }),
     shapes: marks,
     annotations,
   };
@@ -182,9 +182,9 @@ function cardFigure(card, { view, fit, chosen, highest }, width, compact) {
     const [step, tick] = [steps.findIndex(covering), work.findIndex(covering)];
     return {
       pick: picks[step] ?? null,
-      reason: card.gaps[steps[step]?.first ?? indexAt(card.times, time)],
+      reason: gpu.gaps[steps[step]?.first ?? indexAt(gpu.times, time)],
       load: load[tick] ?? null,
-      ourLoad: ourLoad[tick] ?? null,
+      jobLoad: jobLoad[tick] ?? null,
       power: power[tick] ?? null,
     };
   }

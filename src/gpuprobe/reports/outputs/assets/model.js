@@ -9,11 +9,11 @@ function runningSum(differences, divisor = 1) {
   return differences.map((difference) => (sum += difference) / divisor);
 }
 
-for (const card of report.cards) {
-  card.times = runningSum(card.times, report.ticks);
-  card.workTimes = runningSum(card.workTimes, report.ticks);
-  for (const layer of card.layers) layer.mib = runningSum(layer.mib);
-  card.used = card.times.map((_, i) => card.layers.reduce((sum, layer) => sum + layer.mib[i], 0));
+for (const gpu of report.gpus) {
+  gpu.times = runningSum(gpu.times, report.ticks);
+  gpu.workTimes = runningSum(gpu.workTimes, report.ticks);
+  for (const layer of gpu.layers) layer.mib = runningSum(layer.mib);
+  gpu.used = gpu.times.map((_, i) => gpu.layers.reduce((sum, layer) => sum + layer.mib[i], 0));
 }
 
 const bandsBySource = report.sources.map(() => []);
@@ -76,10 +76,10 @@ function stepsIn(times, [from, to], grain) {
 }
 
 /** The index of a step's highest reading, or null if it has none. */
-function fullest(card, { first, last }) {
+function fullest(gpu, { first, last }) {
   let best = null;
   for (let i = first; i <= last; i++) {
-    if (!(i in card.gaps) && (best === null || card.used[i] > card.used[best])) best = i;
+    if (!(i in gpu.gaps) && (best === null || gpu.used[i] > gpu.used[best])) best = i;
   }
   return best;
 }
