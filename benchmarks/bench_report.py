@@ -164,7 +164,9 @@ def page_of_a_day(folder: Path, released: Mapping[str, str] | None) -> list[Resu
         Result(f"{what}: time", cost.seconds, "s", "under 30 s", cost.seconds < 30),
         beside_released(f"{what}: CPU time", cost.cpu_seconds, "s", old and old.cpu_seconds, 3),
         beside_released(f"{what}: memory", cost.megabytes, "MB", old and old.megabytes),
-        beside_released(f"{what}: size", page.stat().st_size / 1e6, "MB", old and old_page.stat().st_size / 1e6),
+        beside_released(
+            f"{what}: size", page.stat().st_size / 1e6, "MB", old and old_page.stat().st_size / 1e6
+        ),
         Result("Its spike of one sample, in the page", spike, "GiB", "77 GiB", spike == SPIKE / GIB),
         Result("Its CPU time against a tenth of the recording's", growth, "x", "at most 12 x", growth <= 12),
     ]

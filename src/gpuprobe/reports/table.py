@@ -172,4 +172,6 @@ def headline(report: Report) -> str:
     names = [gpu.about.name for gpu in report.gpus.values()]
     gpus = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)) or "unknown GPUs"
     hosts = f" in {len(report.hosts)} hosts" if len(report.hosts) > 1 else ""
-    return printable(f"{format_duration(report.duration)} on {gpus}{hosts}{simulated_remark(report.simulated)}")
+    return printable(
+        f"{format_duration(report.duration)} on {gpus}{hosts}{simulated_remark(report.simulated)}"
+    )

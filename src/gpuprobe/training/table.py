@@ -108,4 +108,8 @@ def render(task: str, parts: Mapping[int, Sequence[Line]], size: int, *, complet
         lines = {rank: line for rank, part in parts.items() for line in part if line.stage == stage}
         if lines:
             rows.append([stage, *(_worst_cell(column, lines, size) for column in _COLUMNS)])
-    return [_title(task, parts, complete), *table.aligned(rows, name_first=True), *_notes_by_rank(parts, size)]
+    return [
+        _title(task, parts, complete),
+        *table.aligned(rows, name_first=True),
+        *_notes_by_rank(parts, size),
+    ]

@@ -48,7 +48,9 @@ def _states(memories: Sequence[Memory]) -> Iterator[tuple[float, _Shares, _Share
             before = shares
 
 
-def _gpu_rows(uuid: str, memories: Sequence[Memory], loads: dict[float, float | None]) -> Iterator[ProcessRow]:
+def _gpu_rows(
+    uuid: str, memories: Sequence[Memory], loads: dict[float, float | None]
+) -> Iterator[ProcessRow]:
     """`loads` are the job's, by time. One that was read together with a sample shares its rows."""
     changes: defaultdict[float, list[_Shares]] = defaultdict(list)
     latest: dict[float, _Shares] = {}

@@ -30,7 +30,11 @@ def mean(values: Values, seconds: Sequence[float]) -> float | None:
 
 
 def resampled(
-    times: Sequence[float], values: Values, extent: tuple[float, float], count: int, average: Average = highest
+    times: Sequence[float],
+    values: Values,
+    extent: tuple[float, float],
+    count: int,
+    average: Average = highest,
 ) -> list[float | None]:
     """A stepped curve, which ends at its last point, as one value for each of `count` equal slots."""
     width = (extent[1] - extent[0]) / count or 1.0

@@ -49,7 +49,9 @@ class Owners:
             name = _name(max(families, key=lambda source: pid == listed_pid(source)), pid)
         else:
             name = seen_by.names.get(pid)
-        return Owner("ours" if families else "neighbour", f"{name} (pid {pid})" if name else f"pid {pid}", pid)
+        return Owner(
+            "ours" if families else "neighbour", f"{name} (pid {pid})" if name else f"pid {pid}", pid
+        )
 
     def memory(self, sample: Sample) -> Memory:
         """A sample, sorted by owner."""
