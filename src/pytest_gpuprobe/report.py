@@ -12,7 +12,7 @@ from gpuprobe.recording import Facts
 from pytest_gpuprobe import table
 from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.rows import Rows
-from pytest_gpuprobe.tracking import Tracker
+from pytest_gpuprobe.tracking import UsageTracker
 
 FORMAT = 1
 
@@ -88,7 +88,7 @@ class Report:
 
 
 class JUnitProperties:
-    def __init__(self, measuring: Tracker) -> None:
+    def __init__(self, measuring: UsageTracker) -> None:
         self._measuring = measuring
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
