@@ -4,6 +4,7 @@ Users' text can have lone surrogates, as file names do. msgspec refuses those, a
 """
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -42,6 +43,13 @@ class Decoder(Generic[T]):
         except (ValueError, RecursionError):
             record = msgspec.convert(parse(data), self._kind, str_keys=True)
         return record
+
+    def decode_all(self, lines: Iterable[bytes]) -> list[T] | None:
+        """Quicker than `decode` for each. None if any line needs that, to be read or to be refused."""
+        try:
+            return list(map(self._decode, lines))
+        except (ValueError, RecursionError):
+            return None
 
 
 def parse(data: bytes) -> object:

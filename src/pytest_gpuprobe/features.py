@@ -110,11 +110,11 @@ def _open_baseline(config: pytest.Config, settings: Settings, path: Path) -> Non
 
 
 def _open_recording(config: pytest.Config, settings: Settings) -> None:
-    from pytest_gpuprobe.report import Report
+    from pytest_gpuprobe.report import Reporter
     from pytest_gpuprobe.results import Results
     from pytest_gpuprobe.scheduling.learning import HistoryWriter
 
-    report = Report(settings) if settings.report else None
+    report = Reporter(settings) if settings.report else None
     config.stash[_RECORDING] = file = RecordingFile(settings.report_recording)
     config.add_cleanup(file.close)
     history = HistoryWriter(config)

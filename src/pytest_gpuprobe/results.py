@@ -1,8 +1,6 @@
 """Owns the run's recording, which every worker appends to, and notes each test's outcome in it."""
 
-import gc
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -10,10 +8,11 @@ import pytest
 from gpuprobe import RecordingError, read
 from gpuprobe.measuring import RecordingFile
 from gpuprobe.recording import Facts, NotedFinding
+from gpuprobe.reports.collector import collector_paused
 from pytest_gpuprobe.checks import findings
 from pytest_gpuprobe.keys import report_key
-from pytest_gpuprobe.report import Report
-from pytest_gpuprobe.rows import make_rows
+from pytest_gpuprobe.report import Reporter
+from pytest_gpuprobe.rows import history_key, suite_rows
 from pytest_gpuprobe.scheduling.learning import HistoryWriter
 
 
@@ -36,25 +35,14 @@ def outcome_after(so_far: str, report: pytest.TestReport) -> str:
     return so_far if says_nothing or so_far == "failed" else outcome
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Making the rows creates many objects and no garbage, and each collection walks all of a session's."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class Results:
     """In the controller, follows the tests' outcomes, and at the end hands on the recording's rows."""
 
-    def __init__(self, file: RecordingFile, report: Report | None, history: HistoryWriter) -> None:
+    def __init__(self, file: RecordingFile, report: Reporter | None, history: HistoryWriter) -> None:
         self.file = file
         self._report, self._history = report, history
         self._outcomes: dict[str, str] = {}
+        self._noted: set[str] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -71,34 +59,38 @@ class Results:
             self._note(key, report)
 
     def _note(self, key: str, report: pytest.TestReport) -> None:
-        """A plain pass needs no note."""
+        """A plain pass needs no note, but to replace that of an earlier attempt."""
         found = [
             NotedFinding(finding.kind, finding.message)
             for finding in findings.on_report(report)
             if finding.level not in ("unmeasured", "aside")
         ]
         outcome = self._outcomes[key]
-        if found or outcome not in ("passed", "rerun"):
+        if found or outcome not in ("passed", "rerun") or key in self._noted:
+            self._noted.add(key)
             self.file.note("test", key, Facts(outcome, found))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         """Read the recording, once everyone has finished writing it."""
         result = yield
-        with _no_collection():
+        with collector_paused():
             self._finish(session)
         return result
 
     def _finish(self, session: pytest.Session) -> None:
+        for key, outcome in self._outcomes.items():
+            if outcome == "unfinished":  # the run was interrupted, so it had no last report
+                self.file.note("test", key, Facts(outcome))
         try:
-            rows = make_rows(read(self.file.address), self._outcomes, self.file.sink.error)
+            rows = suite_rows(read(self.file.address), self._outcomes, self.file.sink.error)
         except RecordingError as error:
             if self._report:
                 self._report.lines = [f"gpuprobe: no GPU report: {error}"]
             return
         self._history.remember(
-            passed={row.key: row.usage for row in rows.tests if row.outcome == "passed"},
-            fixtures={row.key: row.usage for row in rows.fixtures},
+            passed={row.name: row.usage for row in rows.tests if row.outcome == "passed"},
+            fixtures={history_key(row): row.usage for row in rows.fixtures},
         )
         if self._report and not self._report.finish(rows):
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR

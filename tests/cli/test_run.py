@@ -124,7 +124,7 @@ def test_a_signal_skips_the_summary_and_keeps_the_recording_and_the_status(machi
         process.stdout.readline()
         wait_until(lambda: process.send_signal(number) or process.poll() is not None)
         assert process.returncode == 7
-    assert all(span.finished for span in read(path).iter_spans())
+    assert all(span.finished for span in read(path).spans)
 
 
 def test_a_command_that_is_not_executable_leaves_the_earlier_recording(machine):
@@ -138,7 +138,7 @@ def test_a_command_that_is_not_executable_leaves_the_earlier_recording(machine):
 
 def test_with_no_readings_the_summary_does_not_deny_the_gpus(machine):
     machine.real_bindings(init_error=True)
-    assert " on unknown cards\n" in gpuprobe("run", "true").stderr
+    assert " on unknown GPUs\n" in gpuprobe("run", "true").stderr
 
 
 def test_a_file_that_is_no_recording_is_refused_before_the_queue(machine):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from gpuprobe.accounting.edges import Edge
 from gpuprobe.errors import RecordingError
@@ -9,7 +10,6 @@ from gpuprobe.recording.events import Event, Gap, Held, LoadSeries, Sample, Tick
 from gpuprobe.recording.lines import Lines
 from gpuprobe.recording.records import (
     GapRecord,
-    Loads,
     NoteRecord,
     ProcessRecord,
     Record,
@@ -48,7 +48,7 @@ class _SourceEvents:
     def events(self, record: Record) -> Sequence[Event]:
         """What one record says, unless the source had stopped by then."""
         if type(record) is SampleRecord:
-            return self._sample(record)
+            return self.sample(record)
         if type(record) is TickRecord:
             return self._tick(record)
         if type(record) is GapRecord:
@@ -60,7 +60,7 @@ class _SourceEvents:
             self._roles[record.pid] = "own" if record.pid == self._source.matched else record.role
         return ()
 
-    def _sample(self, record: SampleRecord) -> Sequence[Sample]:
+    def sample(self, record: SampleRecord) -> Sequence[Sample]:
         self._last_heard = time = self._time(record.t)
         if time > self._end:
             return ()
@@ -96,26 +96,33 @@ class _SourceEvents:
         """Some ticks as one event."""
         if not ticks:
             return ()
-        times = [self._time(tick.t) for tick in ticks]
+        origin, offset = self._origin, self._offset
+        times = [(tick.t - origin if tick.t > origin else 0.0) + offset for tick in ticks]
         self._last_heard = max(self._last_heard, times[-1])
         gpus = [loads.until(self._end) for loads in self._by_gpu(times, ticks)]
         return (TickBatch(times[0], self._source, gpus),)
 
     def _by_gpu(self, times: Sequence[float], ticks: Sequence[TickRecord]) -> Iterator[LoadSeries]:
-        times_of: list[list[float]] = [[] for _ in self._uuids]
-        rows_of: list[list[Loads]] = [[] for _ in self._uuids]
+        """Each GPU's rows of four values are strung together, since slicing that is the quickest way."""
+        strung: list[list[float | None]] = [[] for _ in self._uuids]
         try:
-            for time, tick in zip(times, ticks, strict=True):
-                for row in tick.gpus:
-                    position = row[0]
-                    times_of[position].append(time)
-                    rows_of[position].append(row)
+            for row in chain.from_iterable(tick.gpus for tick in ticks):
+                strung[row[0]].extend(row)
         except IndexError:
             raise self._unlisted() from None
-        for uuid, own_times, rows in zip(self._uuids, times_of, rows_of, strict=True):
-            if rows:
-                _, loads, job_loads, watts = zip(*rows, strict=True)
-                yield LoadSeries(uuid, own_times, loads, job_loads, watts)
+        counts = {len(values) // 4 for values in strung if values}
+        times_of = [times] * len(strung) if counts == {len(times)} else self._times_by_gpu(times, ticks)
+        for uuid, own_times, values in zip(self._uuids, times_of, strung, strict=True):
+            if values:
+                yield LoadSeries(uuid, own_times, values[1::4], values[2::4], values[3::4])
+
+    def _times_by_gpu(self, times: Sequence[float], ticks: Sequence[TickRecord]) -> list[list[float]]:
+        """A tick leaves out the GPUs where nothing changed."""
+        times_of: list[list[float]] = [[] for _ in self._uuids]
+        for time, tick in zip(times, ticks, strict=True):
+            for row in tick.gpus:
+                times_of[row[0]].append(time)
+        return times_of
 
 
 class EventReader:
@@ -143,15 +150,19 @@ class EventReader:
             yield from self._events(record)
 
     def with_ticks_in_batches(self, by: str) -> Iterator[Event]:
-        """Much quicker than `in_order`: one source's ticks come in batches, after the samples of their time."""
+        """Much quicker than `in_order`. One source's ticks come in batches, later than its samples."""
         maker = self._makers[by]
         waiting: list[TickRecord] = []
         for record in self._lines.records(skip=self._unneeded):
-            if len(waiting) >= _BATCH or type(record) is GapRecord:
-                yield from maker.batch(waiting)
-                waiting = []
             if type(record) is TickRecord and record.by == by:
                 waiting.append(record)
+                if len(waiting) >= _BATCH:
+                    yield from maker.batch(waiting)
+                    waiting = []
+            elif type(record) is SampleRecord and record.by == by:
+                yield from maker.sample(record)
             else:
+                yield from maker.batch(waiting)
+                waiting = []
                 yield from self._events(record)
         yield from maker.batch(waiting)

@@ -38,15 +38,6 @@ def _typed(line: bytes) -> _Typed | None:
     return None
 
 
-def _all_decoded(lines: list[bytes]) -> list[Record] | None:
-    """None if any line is a header, or no record of ours."""
-    try:
-        records = list(map(_DECODER.decode, lines))
-    except ValueError:
-        return None
-    return None if Header in map(type, records) else records
-
-
 class Lines:
     """A file that starts as a recording does, up to its size when opened. It can be read many times."""
 
@@ -117,8 +108,8 @@ class Lines:
     def _records_by_chunk(self, skipped: tuple[bytes, ...]) -> Iterator[Iterable[Record]]:
         chunks, number = self._chunks(), 1
         for lines in chunks:
-            records = _all_decoded([line for line in lines if not line.startswith(skipped)])
-            if records is None:
+            records = _DECODER.decode_all([line for line in lines if not line.startswith(skipped)])
+            if records is None or Header in map(type, records):
                 yield self._one_by_one(enumerate(lines, start=number), skipped, chunks)
             else:
                 yield records

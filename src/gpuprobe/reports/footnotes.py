@@ -51,11 +51,17 @@ def _unknowns(usages: Sequence[Usage], columns: Sequence[Column]) -> Iterator[st
         yield f"{UNKNOWN}{named}: {reason}"
 
 
+def attribution_notes(usages: Sequence[Usage]) -> list[str]:
+    """How memory was known to be the job's, where that was not by PID."""
+    examples = {usage.attribution: usage for usage in usages}
+    return list(filter(None, map(wording.attribution_note, examples.values())))
+
+
 def footnotes(usages: Sequence[Usage], columns: Sequence[Column]) -> list[str]:
     """For a table with these figures in these columns. Each note is there once."""
     doubts = [note for usage in usages for note in _doubts(usage, columns)]
-    attributions = filter(None, map(wording.attribution_note, usages))
-    return [printable(note) for note in dict.fromkeys([*doubts, *_unknowns(usages, columns), *attributions])]
+    notes = dict.fromkeys([*doubts, *_unknowns(usages, columns), *attribution_notes(usages)])
+    return [printable(note) for note in notes]
 
 
 def row_footnotes(rows: Sequence[Row], columns: Sequence[Column]) -> list[str]:

@@ -148,6 +148,10 @@ class Report:
         kinds = KINDS if len(self.of_kind("run")) > 1 else KINDS[1:]
         return [self.whole, *(row for kind in kinds for row in self.of_kind(kind))]
 
+    def unrecorded_row(self, key: Key, usage: Usage) -> Row:
+        """For a test that ran where nothing was recording. It has only what was noted of it."""
+        return Row(key, usage, findings=_findings(self._notes.get((key.kind, key.name), ())))
+
     @cached_property
     def _rows_by_kind(self) -> dict[str, list[Row]]:
         shares: defaultdict[Key, list[Runs | LastAttempt]] = defaultdict(list)
