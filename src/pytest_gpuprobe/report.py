@@ -13,7 +13,7 @@ from gpuprobe.reports.table import simulated_remark
 from pytest_gpuprobe import table
 from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.rows import SuiteRows
-from pytest_gpuprobe.tracking import Tracker
+from pytest_gpuprobe.tracking import UsageTracker
 
 FORMAT = 1
 _TITLE = "GPU memory by test"
@@ -100,7 +100,7 @@ def _properties(usage: Usage) -> list[tuple[str, object]]:
 class JUnitProperties:
     """Gives each test's figures to `--junitxml`."""
 
-    def __init__(self, tracker: Tracker) -> None:
+    def __init__(self, tracker: UsageTracker) -> None:
         self._tracker = tracker
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -47,7 +47,7 @@ def _neighbours(rows: SuiteRows) -> int | None:
     most = max((row.usage.others for row in rows.tests if row.usage.others is not None), default=None)
     if not most or len(report.usages) == 1:
         return most
-    from gpuprobe.reports.timeline.merging import most_of_neighbours
+    from gpuprobe.reports.timeline.streams import most_of_neighbours
 
     return most_of_neighbours(report, _gpus_used(rows.tests) or report.gpus)
 

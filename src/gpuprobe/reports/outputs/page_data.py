@@ -1,16 +1,15 @@
-"""What the page's scripts get, as JSON. Long lists hold differences, which are shorter to write."""
+"""Makes the data that the page's scripts draw."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import sub
-
-from msgspec import Struct, field
 
 from gpuprobe._text import printable
 from gpuprobe.accounting import Usage
 from gpuprobe.reports import table
 from gpuprobe.reports.comparison import Change, compare
+from gpuprobe.reports.outputs.page_records import PageColumn, PageData, PageGPU, PageLayer, PageRow
 from gpuprobe.reports.report import Report
-from gpuprobe.reports.rows import Row
+from gpuprobe.reports.rows import Key, Row
 from gpuprobe.reports.timeline.curves import Curves, of_interest, resolution
 from gpuprobe.reports.timeline.memory import Memory, Owner
 from gpuprobe.units import MIB
@@ -25,71 +24,6 @@ _TICKS = 10_000
 """Times in the page are whole numbers of this many to a second."""
 
 
-class PageLayer(Struct, frozen=True):
-    """One owner's memory at each of its GPU's `times`."""
-
-    kind: str
-    name: str
-    mib: list[int]
-
-
-class PageGPU(Struct, frozen=True, rename="camel"):
-    """One GPU's chart."""
-
-    label: str
-    name: str
-    uuid: str
-    mib: float | None
-    shown: bool
-    sources: list[int]
-    """Whose bands belong over it."""
-    times: list[int]
-    layers: list[PageLayer]
-    gaps: dict[int, str]
-    """The reason for each place in `times` at which memory is unknown."""
-    work_times: list[int]
-    load: list[int | None]
-    job_load: list[int | None]
-    power: list[int | None]
-
-
-class PageRow(Struct, omit_defaults=True):
-    """One row of the table, and its bands."""
-
-    kind: str
-    name: str
-    texts: list[str]
-    values: list[float | list[int]]
-    """For sorting. An unknown figure is the place of its reason in `reasons`, in a list."""
-    details: list[str] = field(default_factory=list)
-    marks: list[str] = field(default_factory=list)
-    findings: list[str] = field(default_factory=list)
-    gpu: int | None = None
-    """The one to which it added most."""
-    windows: dict[int, list[int]] = field(default_factory=dict)
-    """Starts and ends, by source."""
-
-
-class PageColumn(Struct, frozen=True):
-    """A heading, and what hovering over it says."""
-
-    heading: str
-    meaning: str
-
-
-class PageData(Struct, frozen=True):
-    """`report`, in model.js."""
-
-    ticks: int
-    extent: tuple[float, float]
-    resolution: float
-    sources: list[str]
-    gpus: list[PageGPU]
-    columns: list[PageColumn]
-    rows: list[PageRow]
-    reasons: list[str]
-
-
 def _differences(numbers: list[int]) -> list[int]:
     return list(map(sub, numbers, [0, *numbers]))
 
@@ -102,13 +36,17 @@ def _rounded(values: Iterable[float | None]) -> list[int | None]:
     return [None if value is None else round(value) for value in values]
 
 
-def _homes(points: Sequence[Memory]) -> dict[Owner, Owner]:
-    """The layer that each owner is drawn in: its own if it is among the largest of its kind."""
+def _peaks(points: Sequence[Memory]) -> dict[Owner, int]:
     peaks: dict[Owner, int] = {}
     for point in points:
         for owner, size in point.parts.items():
             if size > peaks.get(owner, -1):
                 peaks[owner] = size
+    return peaks
+
+
+def _homes(peaks: Mapping[Owner, int]) -> dict[Owner, Owner]:
+    """The layer that each owner is drawn in: its own if it is among the largest of its kind."""
     homes: dict[Owner, Owner] = {}
     for kind, room in _NAMED.items():
         owners = sorted((owner for owner in peaks if owner.kind == kind), key=lambda owner: owner.pid or 0)
@@ -119,7 +57,7 @@ def _homes(points: Sequence[Memory]) -> dict[Owner, Owner]:
 
 
 def _layers(points: Sequence[Memory]) -> list[PageLayer]:
-    homes = _homes(points)
+    homes = _homes(_peaks(points))
     sizes = {home: [0] * len(points) for home in homes.values()}
     for index, point in enumerate(points):
         for owner, size in point.parts.items():
@@ -194,12 +132,24 @@ class _PageTable:
             gpu=_gpu_most_added_to(usage, self._uuids),
         )
 
-    def add_change(self, row: PageRow, change: Change | None) -> None:
+    def add_changes(self, rows: Mapping[Key, PageRow], changes: Sequence[Change]) -> None:
+        by_key = {change.key: change for change in changes}
+        for key, row in rows.items():
+            self._add_change(row, by_key.get(key))
+
+    def _add_change(self, row: PageRow, change: Change | None) -> None:
         difference = change.difference("added") if change else None
         row.texts.append(change.text("added") if change else "")
         row.values.append(self._value(difference, "unknown, or absent, in one of the recordings"))
         if change and change.verdict in ("grew", "shrank", "new"):
             row.marks.append(change.verdict)
+
+
+def _add_bands(report: Report, rows: Mapping[Key, PageRow]) -> None:
+    for (key, source), bands in report.bands.items():
+        if key in rows:
+            times = _steps(time for band in sorted(bands) for time in band)
+            rows[key].windows[report.sources.index(source)] = times
 
 
 def page_data(report: Report, rows: Sequence[Row], gpus: Sequence[Curves], old: Report | None) -> PageData:
@@ -208,15 +158,10 @@ def page_data(report: Report, rows: Sequence[Row], gpus: Sequence[Curves], old: 
     headings = [PageColumn(column.heading, column.meaning) for column in columns]
     page_table = _PageTable(report, columns)
     page_rows = {row.key: page_table.row(row) for row in rows}
-    for (key, source), bands in report.bands.items():
-        if key in page_rows:
-            times = _steps(time for band in sorted(bands) for time in band)
-            page_rows[key].windows[report.sources.index(source)] = times
+    _add_bands(report, page_rows)
     if old:
         headings.append(PageColumn("change", "How much more it added than in the old recording"))
-        changes = {change.key: change for change in compare(old, report)}
-        for key, row in page_rows.items():
-            page_table.add_change(row, changes.get(key))
+        page_table.add_changes(page_rows, compare(old, report))
     shown = [drawn.gpu for drawn in of_interest(gpus)]
     return PageData(
         ticks=_TICKS,

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from gpuprobe.recording import LoadSeries, Source
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.timeline.memory import UNATTRIBUTED, Memory
-from gpuprobe.reports.timeline.merging import NOT_RECORDING, readings_without_holds
+from gpuprobe.reports.timeline.merger import Readings
+from gpuprobe.reports.timeline.streams import readings_by_source
 
 ProcessRow = dict[str, Any]
 
@@ -20,6 +21,8 @@ class _Share(NamedTuple):
 
 _Shares = dict[int | None, _Share]
 """By PID."""
+_Loads = dict[float, float | None]
+"""The job's load, by time."""
 
 
 class _NamedWindow(NamedTuple):
@@ -38,31 +41,30 @@ def _shares(memory: Memory) -> _Shares:
 
 
 def _states(memories: Sequence[Memory]) -> Iterator[tuple[float, _Shares, _Shares]]:
-    """Each time at which a GPU's memory changed, the processes that have left, and the present ones."""
+    """Each time at which a GPU's memory changed, its shares with a 0 for who has left, and without."""
     before: _Shares = {}
     for memory in memories:
         shares = _shares(memory)
-        if memory.reason != NOT_RECORDING and shares != before:
-            gone = [] if memory.reason else [pid for pid in before if pid is not None and pid not in shares]
-            yield memory.time, {pid: _Share(before[pid].is_the_jobs, 0) for pid in gone}, shares
-            before = shares
+        if shares == before:
+            continue
+        left: _Shares = {pid: _Share(old.is_the_jobs, 0) for pid, old in before.items() if pid is not None}
+        yield memory.time, shares if memory.reason else left | shares, shares
+        before = shares
 
 
-def _gpu_rows(
-    uuid: str, memories: Sequence[Memory], loads: dict[float, float | None]
-) -> Iterator[ProcessRow]:
-    """`loads` are the job's, by time. One that was read together with a sample shares its rows."""
+def _gpu_rows(source: Source, uuid: str, memories: Sequence[Memory], loads: _Loads) -> Iterator[ProcessRow]:
+    """A load that was read together with a sample shares its rows."""
     changes: defaultdict[float, list[_Shares]] = defaultdict(list)
     latest: dict[float, _Shares] = {}
-    for time, gone, shares in _states(memories):
-        changes[time].append(gone | shares)
+    for time, with_leavers, shares in _states(memories):
+        changes[time].append(with_leavers)
         latest[time] = shares
     load: float | None = None
     present: _Shares = {}
     for time in sorted({*changes, *loads}):
         load, earlier_load = loads.get(time, load), load
         present = latest.get(time, present)
-        load_matters = load != earlier_load and any(share.is_the_jobs for share in present.values())
+        load_matters = load != earlier_load and not source.job_pids.isdisjoint(present)
         unchanged = [present] if load_matters else []
         for shares in changes.get(time, unchanged):
             yield from _rows_at(time, uuid, shares, load)
@@ -80,19 +82,15 @@ def _rows_at(time: float, uuid: str, shares: _Shares, load: float | None) -> Ite
         }
 
 
-def _unnamed_rows(report: Report) -> list[ProcessRow]:
-    memories: dict[str, list[Memory]] = {uuid: [] for uuid in report.gpus}
-    loads: dict[str, dict[float, float | None]] = {uuid: {} for uuid in report.gpus}
-    for some in readings_without_holds(report):
+def _rows_seen_by(source: Source, readings: Sequence[Readings]) -> list[ProcessRow]:
+    memories: defaultdict[str, list[Memory]] = defaultdict(list)
+    loads: defaultdict[str, _Loads] = defaultdict(dict)
+    for some in readings:
         if isinstance(some, LoadSeries):
             loads[some.uuid].update(zip(some.times, some.job_loads, strict=True))
         else:
             memories[some[0].uuid] += some
-    for uuid, own in memories.items():
-        for memory in own:
-            if memory.reason == NOT_RECORDING:  # the end of the recording is no change of load
-                loads[uuid].pop(memory.time, None)
-    rows = [row for uuid in report.gpus for row in _gpu_rows(uuid, memories[uuid], loads[uuid])]
+    rows = [row for uuid, own in memories.items() for row in _gpu_rows(source, uuid, own, loads[uuid])]
     return sorted(rows, key=itemgetter("time_s"))
 
 
@@ -120,14 +118,13 @@ def _windows(report: Report) -> defaultdict[Source | None, list[_NamedWindow]]:
 
 
 def process_rows(report: Report) -> list[ProcessRow]:
-    """In order of time. A row's stage is that of the worker whose process it is, or else of the first."""
-    rows = _unnamed_rows(report)
-    workers = [source for source in report.sources if source in report.usages]
-    by_pid = {pid: source for source in workers for pid in source.job_pids}
-    by_worker: defaultdict[Source, list[ProcessRow]] = defaultdict(list)
-    for row in rows:
-        by_worker[by_pid.get(row["pid"], workers[0])].append(row)
+    """In order of time. A process is listed by the worker that it belongs to, or else by its GPU's first."""
+    seen = {source: _rows_seen_by(source, own) for source, own in readings_by_source(report).items()}
+    worker_of = {pid: source for source in seen for pid in source.job_pids}
+    first_on = {row["uuid"]: source for source in reversed(seen) for row in seen[source]}
     windows = _windows(report)
-    for source, own_rows in by_worker.items():
-        _name_stages(own_rows, windows[source] + windows[None])
-    return rows
+    rows = []
+    for source, own in seen.items():
+        _name_stages(own, windows[source] + windows[None])
+        rows += [row for row in own if worker_of.get(row["pid"], first_on[row["uuid"]]) is source]
+    return sorted(rows, key=itemgetter("time_s"))

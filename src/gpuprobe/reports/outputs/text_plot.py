@@ -8,7 +8,7 @@ from gpuprobe.accounting import wording
 from gpuprobe.reports.timeline.averages import Values, highest
 from gpuprobe.reports.timeline.curves import Curves, of_interest
 from gpuprobe.reports.timeline.memory import HOLDS, Memory
-from gpuprobe.reports.timeline.merging import NOT_RECORDING
+from gpuprobe.reports.timeline.streams import NOT_RECORDING
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
 BLOCKS, ASCII_BLOCKS = "▁▂▃▄▅▆▇█", ".:-=+*#@"

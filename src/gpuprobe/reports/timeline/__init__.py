@@ -1,1 +1,1 @@
-"""What each GPU did over time. `merging` makes the one timeline; `curves` and `series` reshape it."""
+"""What each GPU did over time. `streams` feeds the one `merger`; `curves` and `series` reshape it."""

@@ -11,7 +11,7 @@ from gpuprobe.recording import LoadSeries
 from gpuprobe.reports.report import Report, ShownGPU
 from gpuprobe.reports.timeline.averages import Average, Values, highest, mean, resampled
 from gpuprobe.reports.timeline.memory import Memory
-from gpuprobe.reports.timeline.merging import readings
+from gpuprobe.reports.timeline.streams import readings
 
 _SLOTS = 24_000
 """Shared between the GPUs."""

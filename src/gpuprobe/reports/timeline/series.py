@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gpuprobe.recording import LoadSeries
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.timeline.memory import Memory, Owner
-from gpuprobe.reports.timeline.merging import Readings, readings
+from gpuprobe.reports.timeline.merger import Readings
+from gpuprobe.reports.timeline.streams import readings
 
 
 class Point(NamedTuple):
