@@ -53,10 +53,15 @@ def drop_fixture_value(fixture: pytest.FixtureDef[Any], item: pytest.Item | None
         values[fixture.argname] = None
 
 
-def drop_test_values(item: pytest.Item) -> None:
-    """Let go of what pytest keeps of a test that has been torn down."""
+def drop_arguments(item: pytest.Item) -> None:
+    """Let go of the fixtures' values that a test was given, as pytest does a moment later."""
     values = getattr(item, "funcargs", None) or {}
     values.update({name: None for name in values if name != "request"})
+
+
+def drop_test_values(item: pytest.Item) -> None:
+    """Let go of what pytest keeps of a test that has been torn down."""
+    drop_arguments(item)
     _drop_instance_attributes(item)
     _drop_log_records(item)
 

@@ -28,6 +28,8 @@ class UsageTracker:
         self._file, self._worker, self._with_phases = file, worker, phases
         self._collector = GarbageCollector(thorough=leaks)
         self._recorder: Recorder | None = None
+        self._tests_leave_memory = False
+        """Whether any test has still had memory after its teardown, as a fixture's tensor does."""
         self.attempt: Attempt | None = None
         """The running test, or the last one."""
         self.again = False
@@ -141,6 +143,8 @@ class UsageTracker:
             attempt.failures.append(call.excinfo)
 
     def _after_teardown(self, attempt: Attempt) -> None:
+        if self._tests_leave_memory:
+            internals.drop_arguments(attempt.item)  # now, which saves the reading that would find them
         if not attempt.failures:
             # Most tests leave no memory, and their spans end here, on one reading.
             just_read = self._with_phases and not attempt.has_fixtures
@@ -154,6 +158,7 @@ class UsageTracker:
         attempt = self.attempt
         if attempt is None or not may_have_left(attempt.span.usage):
             return
+        self._tests_leave_memory = True
         internals.drop_test_values(attempt.item)
         while attempt.failures:
             internals.drop_frames(attempt.failures.pop())

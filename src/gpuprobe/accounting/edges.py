@@ -125,4 +125,4 @@ class Edge(Struct, tag_field="type", tag="edge", omit_defaults=True, gc=False):
 
     def says_nothing(self) -> bool:
         """Whether it has only a time."""
-        return self == Edge(self.by, self.t)
+        return not (self.begin or self.end) and self == Edge(self.by, self.t)

@@ -21,7 +21,7 @@ class Allocators:
     """There is one per process, since the frameworks' counters and our hooks in them are global."""
 
     def __init__(self, allocators: list[Allocator]) -> None:
-        self._guards = {allocator: Guard(partial(self._drop, allocator)) for allocator in allocators}
+        self._allocators = allocators
         self._at_rest: dict[tuple[Allocator, str], AllocatorReading] = {}
         self.around_release: Callable[[], None] = lambda: None
         """Called before and after a cache is given back, after which other memory may take its place."""
@@ -31,25 +31,27 @@ class Allocators:
 
     def _drop(self, allocator: Allocator, error: Exception) -> None:
         """A framework's internals have moved. The job must go on."""
-        others = {other: guard for other, guard in self._guards.items() if other is not allocator}
-        self._guards = others | {UnreadableAllocator(always=True): Guard()}
+        if allocator not in self._allocators:
+            return
+        unreadable = UnreadableAllocator(always=True)
+        self._allocators = [unreadable if other is allocator else other for other in self._allocators]
         warn(f"{type(allocator).__name__} failed ({error!r}); its memory now counts as the driver sees it")
 
     def active(self) -> list[Allocator] | None:
         """The allocators that may be using a GPU; None while a graph is being captured."""
         active = []
-        for allocator, guard in self._guards.items():
-            with guard:
+        with Guard(lambda error: self._drop(allocator, error)):
+            for allocator in self._allocators:
                 if allocator.attach(self._around_release):
                     if allocator.capturing():
                         return None
                     active.append(allocator)
-        return active
+            return active
+        return self.active()  # without the one that failed
 
     def _read_one(self, allocator: Allocator, contexts: Mapping[int, str]) -> dict[int, AllocatorReading]:
-        if guard := self._guards.get(allocator):
-            with guard:
-                return allocator.read(contexts)
+        with Guard(partial(self._drop, allocator)):
+            return allocator.read(contexts)
         return {}
 
     def read(self, active: list[Allocator], contexts: Mapping[int, str]) -> dict[str, AllocatorReading]:
@@ -75,7 +77,7 @@ class Allocators:
 
     def cache(self, allocator: Allocator, ordinal: int) -> Cache:
         """What an allocator has cached on a GPU. The size is unknown if it cannot be read."""
-        with self._guards.get(allocator, Guard()):
+        with Guard(partial(self._drop, allocator)):
             return allocator.cache(ordinal)
         return Cache(None)
 

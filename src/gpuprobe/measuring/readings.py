@@ -1,6 +1,7 @@
 """Takes an edge's readings from the allocators, the holds and the sampler."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from gpuprobe import driver
 from gpuprobe.accounting.edges import Edge
@@ -63,6 +64,10 @@ class Readings:
         """Whether an allocator was resized since the driver last answered."""
         self._budget = WaitBudget(now())
 
+    @cached_property
+    def _cuda(self) -> driver.Cuda:
+        return driver.cuda()
+
     def is_worth_asking(self) -> bool:
         """Whether a quick edge would ask the driver now, if the allocators have not changed."""
         client = self._connection.client
@@ -114,7 +119,7 @@ class Readings:
     def _read_allocators(self, edge: Edge, active: list[Allocator]) -> None:
         if not (active or self._allocators):
             return
-        readings = ALLOCATORS.read(active, driver.cuda().contexts())
+        readings = ALLOCATORS.read(active, self._cuda.contexts() if active else {})
         for uuid in {**readings, **self._allocators}:
             reading = readings.get(uuid, _NOTHING_ALLOCATED)
             before = self._allocators.get(uuid, _NOTHING_ALLOCATED)

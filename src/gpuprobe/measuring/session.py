@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
@@ -18,6 +19,7 @@ from gpuprobe.recording.records import EndRecord, now
 
 _CLOSE_WAIT = 2.0
 _numbers = itertools.count(1)
+_is_recorded = attrgetter("recorded")
 
 
 class Span:
@@ -110,9 +112,9 @@ def _with_spans(edge: Edge, request: EdgeRequest) -> Edge:
 
 def _as_recorded(edge: Edge, request: EdgeRequest) -> Edge:
     """The edge without the spans that are not to be recorded."""
-    lists = request.begin, request.end, request.pause, request.resume
-    if all(span.recorded for spans in lists for span in spans):
+    if all(map(_is_recorded, (*request.begin, *request.end, *request.pause, *request.resume))):
         return edge
+    lists = request.begin, request.end, request.pause, request.resume
     begin, end, pause, resume = ([span for span in spans if span.recorded] for spans in lists)
     recorded = EdgeRequest(begin, end, pause, resume)
     return _with_spans(structs.replace(edge, begin=(), end=(), pause=(), resume=()), recorded)
