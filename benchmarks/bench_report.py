@@ -41,6 +41,8 @@ from gpuprobe.units import GIB, MIB
 
 DAY = 24 * 3600
 STAGE_COUNT = 200_000
+ROUNDS = 3
+"""The page is made this often by each commit in turn, and the quickest counts."""
 UUIDS = [f"GPU-{number:08x}-0000-0000-0000-000000000000" for number in range(8)]
 TOTAL, SPIKE, SPIKE_GPU = 80 * GIB, 77 * GIB, 5
 TICKS_A_SECOND, TICKS_A_SAMPLE, TICKS_A_STAGE = 5, 25, 150
@@ -118,9 +120,8 @@ def write(path: Path, records: Iterable[Record]) -> Path:
 
 
 class Cost(NamedTuple):
-    status: int
-    seconds: float
     cpu_seconds: float
+    seconds: float
     megabytes: float
 
 
@@ -132,10 +133,9 @@ def report(*arguments: object, environment: Mapping[str, str] | None = None, sta
     with subprocess.Popen(command, env=environment, **quiet) as process:
         _, ending, used = os.wait4(process.pid, 0)
     cpu, memory = used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6
-    cost = Cost(os.waitstatus_to_exitcode(ending), time.monotonic() - started, cpu, memory)
-    if cost.status != status:
-        sys.exit(f"gpuprobe report ended with status {cost.status}")
-    return cost
+    if os.waitstatus_to_exitcode(ending) != status:
+        sys.exit(f"gpuprobe report ended with status {os.waitstatus_to_exitcode(ending)}")
+    return Cost(cpu, time.monotonic() - started, memory)
 
 
 def beside_released(name: str, now: float, unit: str, released: float | None, divisor: int = 1) -> Result:
@@ -156,8 +156,13 @@ def highest_in_page(page: Path) -> float:
 def page_of_a_day(folder: Path, released: Mapping[str, str] | None) -> list[Result]:
     recording, page, old_page = folder / "day.jsonl", folder / "day.html", folder / "old.html"
     tenth = report(write(recording, day(DAY // 10)), "--html", page)
-    cost = report(write(recording, day(DAY)), "--html", page)
-    old = released and report(recording, "--html", old_page, environment=released)
+    write(recording, day(DAY))
+    costs, old_costs = [], []
+    for _ in range(ROUNDS):
+        costs.append(report(recording, "--html", page))
+        if released:
+            old_costs.append(report(recording, "--html", old_page, environment=released))
+    cost, old = min(costs), min(old_costs, default=None)
     what = f"Page of 24 h on 8 GPUs ({recording.stat().st_size / 1e6:.0f} MB recorded)"
     growth, spike = cost.cpu_seconds / tenth.cpu_seconds, highest_in_page(page)
     return [

@@ -60,6 +60,5 @@ def released_environment() -> Iterator[dict[str, str] | None]:
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
-        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
         paths = [os.path.join(folder, "src"), os.environ.get("PYTHONPATH")]
         yield os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}

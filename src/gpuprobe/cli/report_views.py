@@ -20,7 +20,7 @@ class ReportViews:
     def __init__(self, paths: Iterable[str], title: str | None) -> None:
         self._report = report = report_of(map(read, paths))
         self.texts: Texts = {
-            "html": lambda: [page.page(report, self._curves, title)],
+            "html": lambda: page.page(report, self._curves, title),
             "json": partial(exports.report_json, report),
             "csv": partial(exports.report_csv, report),
             "timeline": partial(exports.timeline_csv, report),
@@ -49,7 +49,7 @@ class ComparisonViews:
         self._changes = compare(old, new)
         simulated = old.simulated or new.simulated
         self.texts: Texts = {
-            "html": lambda: [page.page(new, curves(new), title, old)],
+            "html": lambda: page.page(new, curves(new), title, old),
             "json": partial(exports.comparison_json, self._changes, simulated),
             "csv": partial(exports.comparison_csv, self._changes, simulated),
         }

@@ -1,15 +1,15 @@
 """Turns a recording's records into events, as they are needed."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 
 from gpuprobe.accounting.edges import Edge
-from gpuprobe.errors import RecordingError
 from gpuprobe.recording.events import Event, Gap, Held, LoadSeries, Sample, Tick, TickBatch
 from gpuprobe.recording.lines import Lines
 from gpuprobe.recording.records import (
     GapRecord,
+    Loads,
     NoteRecord,
     ProcessRecord,
     Record,
@@ -19,7 +19,40 @@ from gpuprobe.recording.records import (
 )
 from gpuprobe.recording.sources import Source
 
-_BATCH = 500
+_BATCH = 250
+
+_Values = Sequence[float | None]
+_Columns = tuple[Sequence[float], _Values, _Values, _Values]
+"""One GPU's times, loads, loads of the job, and watts."""
+
+
+def _ticks_by_gpu(times: Sequence[float], ticks: Sequence[TickRecord]) -> dict[int, _Columns]:
+    """By the GPU's position. A tick leaves out the GPUs where nothing changed."""
+    found: defaultdict[int, tuple[list[float], list[Loads]]] = defaultdict(lambda: ([], []))
+    for time, tick in zip(times, ticks, strict=True):
+        for row in tick.gpus:
+            own_times, rows = found[row[0]]
+            own_times.append(time)
+            rows.append(row)
+    columns: dict[int, _Columns] = {}
+    for position, (own_times, rows) in found.items():
+        _, loads, job_loads, watts = zip(*rows, strict=True)
+        columns[position] = own_times, loads, job_loads, watts
+    return columns
+
+
+def _alike_ticks_by_gpu(times: Sequence[float], ticks: Sequence[TickRecord]) -> dict[int, _Columns] | None:
+    """The same in half the time, if every tick has the same GPUs, as while they are busy. Otherwise None."""
+    rows_by_tick = [tick.gpus for tick in ticks]
+    if len(set(map(len, rows_by_tick))) > 1:
+        return None
+    columns: dict[int, _Columns] = {}
+    for rows in zip(*rows_by_tick, strict=True):
+        positions, loads, job_loads, watts = zip(*rows, strict=True)
+        if positions.count(positions[0]) < len(positions):
+            return None
+        columns[positions[0]] = times, loads, job_loads, watts
+    return columns
 
 
 class _SourceEvents:
@@ -40,10 +73,8 @@ class _SourceEvents:
         try:
             return self._uuids[position]
         except IndexError:
-            raise self._unlisted() from None
-
-    def _unlisted(self) -> RecordingError:
-        return self._lines.damaged("a record is about a GPU that is not listed")
+            cause = f"a record is about GPU number {position}, which is not listed"
+            raise self._lines.damaged(cause) from None
 
     def events(self, record: Record) -> Sequence[Event]:
         """What one record says, unless the source had stopped by then."""
@@ -61,6 +92,7 @@ class _SourceEvents:
         return ()
 
     def sample(self, record: SampleRecord) -> Sequence[Sample]:
+        """Like `events`."""
         self._last_heard = time = self._time(record.t)
         if time > self._end:
             return ()
@@ -99,30 +131,9 @@ class _SourceEvents:
         origin, offset = self._origin, self._offset
         times = [(tick.t - origin if tick.t > origin else 0.0) + offset for tick in ticks]
         self._last_heard = max(self._last_heard, times[-1])
-        gpus = [loads.until(self._end) for loads in self._by_gpu(times, ticks)]
-        return (TickBatch(times[0], self._source, gpus),)
-
-    def _by_gpu(self, times: Sequence[float], ticks: Sequence[TickRecord]) -> Iterator[LoadSeries]:
-        """Each GPU's rows of four values are strung together, since slicing that is the quickest way."""
-        strung: list[list[float | None]] = [[] for _ in self._uuids]
-        try:
-            for row in chain.from_iterable(tick.gpus for tick in ticks):
-                strung[row[0]].extend(row)
-        except IndexError:
-            raise self._unlisted() from None
-        counts = {len(values) // 4 for values in strung if values}
-        times_of = [times] * len(strung) if counts == {len(times)} else self._times_by_gpu(times, ticks)
-        for uuid, own_times, values in zip(self._uuids, times_of, strung, strict=True):
-            if values:
-                yield LoadSeries(uuid, own_times, values[1::4], values[2::4], values[3::4])
-
-    def _times_by_gpu(self, times: Sequence[float], ticks: Sequence[TickRecord]) -> list[list[float]]:
-        """A tick leaves out the GPUs where nothing changed."""
-        times_of: list[list[float]] = [[] for _ in self._uuids]
-        for time, tick in zip(times, ticks, strict=True):
-            for row in tick.gpus:
-                times_of[row[0]].append(time)
-        return times_of
+        by_position = _alike_ticks_by_gpu(times, ticks) or _ticks_by_gpu(times, ticks)
+        gpus = [LoadSeries(self._uuid(position), *columns) for position, columns in by_position.items()]
+        return (TickBatch(times[0], self._source, [series.until(self._end) for series in gpus]),)
 
 
 class EventReader:

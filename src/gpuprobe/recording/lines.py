@@ -15,7 +15,7 @@ from gpuprobe.recording.records import FORMAT, Header, Record
 from gpuprobe.units import MIB, format_size
 
 MAX_LINE = 16 * MIB
-_CHUNK = MIB // 4
+_CHUNK = MIB // 16
 
 _DECODER = _json.Decoder[Record](Record)
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in typing.get_args(Record)}
@@ -73,24 +73,22 @@ class Lines:
             raise self.damaged(f"its header lacks a field or has a wrong one ({error})") from None
 
     def _chunks(self) -> Iterator[list[bytes]]:
-        """The file's lines, some thousands at a time."""
-        position, rest = 0, b""
+        """The file's lines, some hundreds at a time."""
+        position = 0
         while position < self._size:
             self._file.seek(position)
-            chunk = self._file.read(min(_CHUNK, self._size - position))
+            chunk = self._file.read(_CHUNK) + self._file.readline(MAX_LINE + 1)
+            chunk = chunk[: self._size - position]
             if not chunk:
                 break
             position += len(chunk)
-            lines = chunk.split(b"\n")
-            lines[0] = rest + lines[0]
-            if len(lines[0]) > MAX_LINE:
+            lines = chunk.removesuffix(b"\n").split(b"\n")
+            if len(lines[-1]) > MAX_LINE:
                 raise RecordingError(
                     f"{self.path} has a line longer than the limit of {format_size(MAX_LINE)}, "
                     "so it is not a gpuprobe recording or is damaged; check the path"
                 )
-            rest = lines.pop()
             yield lines
-        yield [rest]
 
     def _first_line(self) -> tuple[int, bytes]:
         """The number and text of the first line that is not blank."""

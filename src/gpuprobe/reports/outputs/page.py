@@ -1,7 +1,7 @@
 """The HTML report: one file that works offline. The files in `assets` draw what `page_data` hands them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from importlib.resources import files
 from typing import NamedTuple
@@ -70,15 +70,15 @@ def _asset(name: str) -> str:
     return (files("gpuprobe.reports.outputs") / "assets" / name).read_text(encoding="utf-8")
 
 
-def page(report: Report, gpus: Sequence[Curves], title: str | None = None, old: Report | None = None) -> str:
-    """The page's text. With `old`, the table also says what has changed since."""
+def page(report: Report, gpus: Sequence[Curves], title: str | None = None, old: Report | None = None) -> Iterator[str]:
+    """The page's text, piece by piece. With `old`, the table also says what has changed since."""
     import jinja2
     from plotly.offline import get_plotlyjs
 
     rows, omissions = _capped(report.rows)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(_asset("page.html")).render(
+    return environment.from_string(_asset("page.html")).generate(
         title=printable(title or _default_title(report)),
         headline=table.headline(report),
         hosts=printable(", ".join(report.hosts)),

@@ -83,6 +83,8 @@ def _sources_on(report: Report, uuid: str) -> list[int]:
 
 def _gpu(report: Report, drawn: Curves, shown: bool) -> PageGPU:
     about = drawn.gpu.about
+    load = _rounded(work.load for work in drawn.work)
+    job_load = _rounded(work.job_load for work in drawn.work)
     return PageGPU(
         label=printable(drawn.gpu.label),
         name=printable(about.name),
@@ -94,8 +96,8 @@ def _gpu(report: Report, drawn: Curves, shown: bool) -> PageGPU:
         layers=_layers(drawn.memory),
         gaps={index: printable(point.reason) for index, point in enumerate(drawn.memory) if point.reason},
         work_times=_steps(work.time for work in drawn.work),
-        load=_rounded(work.load for work in drawn.work),
-        job_load=_rounded(work.job_load for work in drawn.work),
+        load=load,
+        job_load=None if job_load == load else job_load,
         power=_rounded(work.watts for work in drawn.work),
     )
 

@@ -27,7 +27,8 @@ class PageGPU(Struct, frozen=True, rename="camel"):
     """The reason for each place in `times` at which memory is unknown."""
     work_times: list[int]
     load: list[int | None]
-    job_load: list[int | None]
+    job_load: list[int | None] | None
+    """None if it is all of `load`."""
     power: list[int | None]
 
 

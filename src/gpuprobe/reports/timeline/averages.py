@@ -3,14 +3,15 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from operator import mul, sub
 
 Values = Sequence[float | None]
-Average = Callable[[Values, Sequence[float]], float | None]
-"""One value for some that lasted so many seconds each. None is unknown."""
+Average = Callable[[Values, Sequence[float] | None], float | None]
+"""One value for some that lasted so many seconds each, or with no seconds, equally long."""
 
 
-def highest(values: Values, seconds: Sequence[float] = ()) -> float | None:
+def highest(values: Values, seconds: Sequence[float] | None = None) -> float | None:
     """Of those that are known."""
     try:
         return max(values, default=None)  # type: ignore[type-var]
@@ -18,8 +19,12 @@ def highest(values: Values, seconds: Sequence[float] = ()) -> float | None:
         return max((value for value in values if value is not None), default=None)
 
 
-def mean(values: Values, seconds: Sequence[float]) -> float | None:
+def mean(values: Values, seconds: Sequence[float] | None) -> float | None:
     """Of those that are known, weighted by time."""
+    if seconds is None:
+        with suppress(TypeError):
+            return sum(values) / len(values)  # type: ignore[arg-type]
+        seconds = [1.0] * len(values)
     try:
         weighted: float = sum(map(mul, values, seconds))
     except TypeError:

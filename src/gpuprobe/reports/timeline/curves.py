@@ -7,6 +7,7 @@ from operator import sub
 
 from msgspec import Struct
 
+from gpuprobe.driver import TICK
 from gpuprobe.recording import LoadSeries
 from gpuprobe.reports.report import Report, ShownGPU
 from gpuprobe.reports.timeline.averages import Average, Values, highest, mean, resampled
@@ -90,6 +91,13 @@ class _MemoryThinner:
         return [*self._kept, *telling_points(self._waiting)]
 
 
+def _durations(times: Sequence[float], end: float) -> list[float] | None:
+    """How long each tick lasted. None if no tick was left out, since they then all weigh the same."""
+    if abs(end - times[0] - len(times) * TICK) < TICK / 10:
+        return None
+    return list(map(sub, [*times[1:], end], times))
+
+
 class _WorkThinner:
     """Keeps one average of each slot's ticks."""
 
@@ -133,7 +141,7 @@ class _WorkThinner:
             return
         last_one_stays = next_time - times[-1] > self._slots.width
         end = self._slots.end_of(times[0]) if last_one_stays else next_time
-        seconds = list(map(sub, [*times[1:], end], times))
+        seconds = _durations(times, end)
         loads, job_loads = self._loads[first:stop], self._job_loads[first:stop]
         load = self._average(loads, seconds)
         job_load = load if job_loads == loads else self._average(job_loads, seconds)

@@ -46,8 +46,6 @@ class Memory(Struct, gc=False):
 
     def is_like(self, other: "Memory") -> bool:
         """Whether they differ only in their time."""
-        if self.used != other.used:
-            return False
         return structs.replace(self, time=other.time) == other
 
 
@@ -86,7 +84,7 @@ class MemoryHistory:
         recent = self._recent
         if recent:
             latest, holds = recent[-1]
-            if memory.is_like(latest) and holds == self._holds:
+            if memory.used == latest.used and memory.is_like(latest) and holds == self._holds:
                 return
             if memory.time < latest.time:
                 memory.time = latest.time

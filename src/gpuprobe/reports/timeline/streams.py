@@ -11,7 +11,7 @@ from gpuprobe.reports.summary import Summary
 from gpuprobe.reports.timeline.merger import Merger, Readings
 
 NOT_RECORDING = "nothing was recording"
-_BATCH = 1000
+_BATCH = 150
 _ROUNDING = 1e-6
 
 
@@ -53,7 +53,7 @@ def _merged(report: Report, streams: Iterable[tuple[Summary, Iterable[Event]]]) 
     for event in in_order:
         merger.add(event)
         waiting += 1
-        if waiting >= _BATCH or type(event) is TickBatch:
+        if waiting >= _BATCH:
             yield from merger.take()
             waiting = 0
     yield from merger.finish()

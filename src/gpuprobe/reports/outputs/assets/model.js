@@ -12,6 +12,7 @@ function runningSum(differences, divisor = 1) {
 for (const gpu of report.gpus) {
   gpu.times = runningSum(gpu.times, report.ticks);
   gpu.workTimes = runningSum(gpu.workTimes, report.ticks);
+  gpu.jobLoad ??= gpu.load;
   for (const layer of gpu.layers) layer.mib = runningSum(layer.mib);
   gpu.used = gpu.times.map((_, i) => gpu.layers.reduce((sum, layer) => sum + layer.mib[i], 0));
 }
