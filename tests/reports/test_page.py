@@ -87,6 +87,17 @@ def test_the_table_sorts_filters_and_marks(visit, suite):
     expect(page.locator("tbody")).to_contain_text("2 GiB stayed")
 
 
+def test_a_lower_bound_sorts_by_its_figure_and_is_never_zero(visit, tmp_path):
+    written = Written(tmp_path / "r.jsonl").using("test_equal", 0, 2, "test").using("test_more", 1, 3, "test")
+    written.at_least("test_bound", 2, 2, "test").at_least("test_unseen", 3, 0, "test")
+    page = visit(html_of(written.finish(4)))
+    assert names(page) == ["test_more", "test_bound", "test_equal", "test_unseen"]
+    added = page.locator("tbody td:nth-child(4)")
+    assert added.all_text_contents() == ["~3.00 GiB", ">=2.00 GiB", "~2.00 GiB", "n/a"]
+    assert "reused memory" in added.last.get_attribute("title")
+    expect(page.locator("ul.help")).to_contain_text(">= marks a lower bound")
+
+
 def test_a_row_or_a_drag_zooms_and_hovering_gives_figures(visit, suite):
     page = visit(suite)
     assert view(page) == [0, 10]
@@ -134,19 +145,19 @@ def test_a_gap_is_not_drawn_as_zero_and_neighbours_are_apart(visit, tmp_path):
         assert {y for x, y in drawn(page, meta) if x == 4} != {0}
     assert {y for _, y in drawn(page, "neighbour")} == {4096, 12288}
     hover(page, 0.5)
-    for words in ("memory on the cardn/a", "our loadn/a", "the GPU fell off the bus"):
+    for words in ("memory on the cardn/a", "the job's loadn/a", "the GPU fell off the bus"):
         expect(page.get_by_role("tooltip")).to_contain_text(words)
 
 
 def test_a_spike_of_one_sample_in_a_day_is_a_pixel_wide(visit, tmp_path):
-    written = Written(tmp_path / "r.jsonl", cards=8)
-    for card in range(8):
-        written.memory(0, 1, card=card)
+    written = Written(tmp_path / "r.jsonl", gpus=8)
+    for gpu in range(8):
+        written.memory(0, 1, gpu=gpu)
     for second in range(2, 86_400, 4):
         written.memory(second, 4 + second % 3)
     written.memory(50_000.5, 23).memory(50_000.505, 4)
     page = visit(html_of(written.finish(86_400)))
-    expect(page.locator(".card:visible")).to_have_count(8)
+    expect(page.locator(".gpu:visible")).to_have_count(8)
     spike = [x for x, y in drawn(page, "ours") if y == 23 * 1024]
     pixel = 86_400 / page.locator(".plot .nsewdrag").first.bounding_box()["width"]
     assert min(spike) - pixel <= 50_000.5 <= max(spike)
@@ -178,10 +189,10 @@ def test_a_comparison_marks_what_grew(visit, tmp_path):
 
 def test_with_no_driver_the_page_says_why(visit, machine):
     machine.real_bindings(init_error=9)
-    machine.run("with gpuprobe.record('r.jsonl'), gpuprobe.stage('work'): pass")
+    machine.run("jobs.py::idle")
     page = visit(html_of(machine.folder / "r.jsonl"))
     assert names(page) == ["work"]
-    expect(page.locator("#cards")).to_contain_text("no timeline")
+    expect(page.locator("#gpus")).to_contain_text("no timeline")
     expect(page.locator(".tiles")).to_contain_text("NVIDIA")
 
 
@@ -208,7 +219,7 @@ def test_a_stage_that_ran_very_often_has_few_bands_and_its_full_count(tmp_path):
 
 
 def test_a_page_of_too_many_rows_keeps_the_largest_and_the_findings(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuprobe.reports.page._MAX_ROWS", 2)
+    monkeypatch.setattr("gpuprobe.reports.outputs.page._MAX_ROWS", 2)
     written = Written(tmp_path / "r.jsonl").note("test_1", findings=[{"kind": "leak", "message": "it leaks"}])
     for size in range(1, 7):
         written.using(f"test_{size}", size, size, "test")

@@ -67,11 +67,7 @@ def test_an_ascii_stream_gets_ascii(tmp_path):
 
 
 def test_a_stage_that_made_the_context_has_a_footnote(machine):
-    machine.run("""
-        import gpuprobe.driver
-        with gpuprobe.record("r.jsonl"), gpuprobe.stage("start"):
-            gpuprobe.driver.cuda().retain(0)
-    """)
-    text = summary(machine.folder / "r.jsonl")
-    assert "new CUDA context" not in summary(Written(machine.folder / "w.jsonl").finish(1))
-    assert "new CUDA context may pass for it" in text
+    machine.real_bindings(exclusive=True)  # where a context's size cannot be found out beforehand
+    machine.run("jobs.py::starting_cuda")
+    assert "CUDA was started" not in summary(Written(machine.folder / "w.jsonl").finish(1))
+    assert "CUDA was started, so part of the memory cannot be told" in summary(machine.folder / "r.jsonl")

@@ -27,11 +27,11 @@ AWKWARD_NAMES = [
 
 
 class Written:
-    """One process's recording of 24 GiB cards. Times are seconds and sizes GiB. `pid` is ours."""
+    """One process's recording of 24 GiB GPUs. Times are seconds and sizes GiB. `pid` is the job's."""
 
-    def __init__(self, path, *, cards=1, host="node", label=None, pid=JOB, started=EPOCH, simulated=True):
+    def __init__(self, path, *, gpus=1, host="node", label=None, pid=JOB, started=EPOCH, simulated=True):
         self._path, self._pid = path, pid
-        self._uuids = [f"GPU-{host}-{number}" for number in range(cards)]
+        self._uuids = [f"GPU-{host}-{number}" for number in range(gpus)]
         listed = [
             {"uuid": uuid, "index": number, "name": "Test GPU", "total": 24 * GIB}
             for number, uuid in enumerate(self._uuids)
@@ -41,33 +41,44 @@ class Written:
         self._add("source", 0, pid=pid - 1, host=host, label=label, nested=False)
         self._add("cards", 0, cards=listed)
         self._add("process", 0, pid=pid, role="child", name="python")
-        for card in range(cards):
-            self.memory(0, 0, card=card).load(0, 0, card=card)
+        for gpu in range(gpus):
+            self.memory(0, 0, gpu=gpu).load(0, 0, gpu=gpu)
         self._add("edge", 0)
 
     def _add(self, what, time, **fields):
         self._records.append({"type": what, "by": "a", "t": time, **fields})
         return self
 
-    def memory(self, time, ours, *, card=0, others=None):
+    def memory(self, time, size, *, gpu=0, others=None):
         for pid in others or ():
             self._add("process", time, pid=pid, role="other", name="stranger")
-        rows = [[pid, int(size * GIB)] for pid, size in {self._pid: ours, **(others or {})}.items() if size]
-        return self._add("sample", time, card=card, used=sum(size for _, size in rows), processes=rows)
+        rows = [[pid, int(each * GIB)] for pid, each in {self._pid: size, **(others or {})}.items() if each]
+        return self._add("sample", time, card=gpu, used=sum(size for _, size in rows), processes=rows)
 
-    def load(self, time, percent, *, card=0):
-        return self._add("tick", time, cards=[[card, percent, percent, 100]])
+    def load(self, time, percent, *, gpu=0):
+        return self.loads(time, {gpu: percent})
+
+    def loads(self, time, percents):
+        return self._add("tick", time, cards=[[gpu, load, load, 100] for gpu, load in percents.items()])
 
     def gap(self, time, reason):
         return self._add("gap", time, reason=reason)
 
-    def span(self, name, start, end, kind="stage", **tags):
+    def begin(self, name, start, kind="stage", **tags):
         self._spans += 1
-        self._add("edge", start, begin=[[self._spans, kind, name, tags]])
-        return self._add("edge", end, end=[self._spans])
+        return self._add("edge", start, begin=[[self._spans, kind, name, tags]])
+
+    def span(self, name, start, end, kind="stage", **tags):
+        return self.begin(name, start, kind, **tags)._add("edge", end, end=[self._spans])
+
+    def at_least(self, name, start, size, kind="stage"):
+        """A span of a second in which an allocator had `size` in use, and may have had more."""
+        reading = [0, size * GIB, 0, 0, False, [], GIB]
+        self.begin(name, start, kind)
+        return self._add("edge", start + 1, end=[self._spans], pools={self._uuids[0]: reading})
 
     def using(self, name, start, size, kind="stage", **tags):
-        """A span of a second, in the middle of which ours has `size`."""
+        """A span of a second, in the middle of which the job has `size`."""
         return (
             self.memory(start + 0.25, size).memory(start + 0.75, 0).span(name, start, start + 1, kind, **tags)
         )
@@ -77,16 +88,16 @@ class Written:
 
     def finish(self, time):
         self._add("edge", time)._add("end", time)
-        stretches = [SampleTotals() for _ in self._uuids]
+        totals = [SampleTotals() for _ in self._uuids]
         records = sorted(self._records, key=lambda record: record["t"])
         for record in records:
             if record["type"] == "sample":
-                stretches[record["card"]].update(
+                totals[record["card"]].update(
                     record["t"], split(dict(record["processes"]), 0, None, [self._pid])
                 )
             elif record["type"] == "edge":
                 readings = (
-                    msgspec.to_builtins(each.cut(record["t"])) | {"total": 24 * GIB} for each in stretches
+                    msgspec.to_builtins(each.cut(record["t"])) | {"total": 24 * GIB} for each in totals
                 )
                 record["cards"] = dict(zip(self._uuids, readings, strict=True))
         lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in [self._header, *records])

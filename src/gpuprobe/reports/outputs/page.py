@@ -70,7 +70,9 @@ def _asset(name: str) -> str:
     return (files("gpuprobe.reports.outputs") / "assets" / name).read_text(encoding="utf-8")
 
 
-def page(report: Report, gpus: Sequence[Curves], title: str | None = None, old: Report | None = None) -> Iterator[str]:
+def page(
+    report: Report, gpus: Sequence[Curves], title: str | None = None, old: Report | None = None
+) -> Iterator[str]:
     """The page's text, piece by piece. With `old`, the table also says what has changed since."""
     import jinja2
     from plotly.offline import get_plotlyjs
