@@ -14,7 +14,6 @@ from reports.written import page_data, report, report_json
 TESTS = {
     "test_a.py::test_model": 100 * MIB,
     "test_a.py::test_flaky": 512 * MIB,
-    "test_a.py::test_over_its_limit_at_first": 256 * MIB,
     "test_a.py::test_leaks": 64 * MIB,
     "test_b.py::test_model": 200 * MIB,
 }
@@ -59,11 +58,8 @@ def check_csv(data):
 
 def check_trace(text):
     slices = [event for event in json.loads(text)["traceEvents"] if event.get("cat") == "test"]
-    figures = [
-        (each["name"], each["args"]["added_bytes"]) for each in slices if "added_bytes" in each["args"]
-    ]
-    assert sorted(figures) == sorted(TESTS.items())
-    assert len(slices) == len(TESTS) + 3
+    figures = {(each["name"], each["args"].get("added_bytes")) for each in slices}
+    assert figures == {*TESTS.items(), ("test_a.py::test_flaky", None), ("test_a.py::test_leaks", None)}
 
 
 @pytest.mark.parametrize("options", [[], ["-n2", "--dist=loadfile"]])
@@ -75,8 +71,6 @@ def test_every_output_has_the_same_rows(suite, options):
     path = suite.path / "r.jsonl"
 
     check_json(result.json, report_json(path))
-    limited = result.tests["test_over_its_limit_at_first"]
-    assert (limited["outcome"], limited["findings"]) == ("passed", [])
     check_text(result.stdout.str())
     check_text(report(path, "--html", suite.path / "command.html").stdout)
     check_text(re.sub("</td>", " ", read(path)._repr_html_()).replace("<tr>", "\n").partition("</table>")[0])
@@ -84,6 +78,16 @@ def test_every_output_has_the_same_rows(suite, options):
     check_page(suite.path / "command.html")
     check_csv(report(path, "--csv", "-").stdout_bytes)
     check_trace(report(path, "--trace", "-").stdout)
+
+
+@pytest.mark.parametrize(
+    ("program", "outcome"), [("passes_when_run_again.py", "passed"), ("interrupted.py", "unfinished")]
+)
+def test_the_recording_has_the_outcome_that_pytest_ended_with(suite, program, outcome):
+    suite.copy(program)
+    result = suite.report("--gpu-report-recording=r.jsonl", "--keep-duplicates", "test_it.py", "test_it.py")
+    [test] = report_json(suite.path / "r.jsonl")["tests"]
+    assert (test["outcome"], result.tests["test_it"]["outcome"]) == (outcome, outcome)
 
 
 def test_pytests_table_loads_no_other_output_and_no_timeline(suite):

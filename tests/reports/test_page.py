@@ -145,7 +145,7 @@ def test_a_gap_is_not_drawn_as_zero_and_neighbours_are_apart(visit, tmp_path):
         assert {y for x, y in drawn(page, meta) if x == 4} != {0}
     assert {y for _, y in drawn(page, "neighbour")} == {4096, 12288}
     hover(page, 0.5)
-    for words in ("memory on the cardn/a", "the job's loadn/a", "the GPU fell off the bus"):
+    for words in ("memory on the GPUn/a", "the job's loadn/a", "the GPU fell off the bus"):
         expect(page.get_by_role("tooltip")).to_contain_text(words)
 
 
@@ -213,7 +213,7 @@ def test_a_stage_that_ran_very_often_has_few_bands_and_its_full_count(tmp_path):
     for step in range(24_000):
         written.span("step", step, step + 0.9)
     _, row = page_data(html_of(written.finish(24_000)))["rows"]
-    assert row["runs"] == 24_000
+    assert row["details"] == ["24,000 runs"]
     assert len(row["windows"]["0"]) / 2 < 10_000
     assert sum(row["windows"]["0"]) == 23_999.9 * 10_000
 

@@ -66,7 +66,8 @@ def test_an_ascii_stream_gets_ascii(tmp_path):
     assert b"@@" in file.buffer.getvalue()
 
 
-def test_a_stage_that_made_the_context_has_a_footnote(machine):
+def test_a_stage_that_made_the_context_has_a_footnote(machine, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(machine.folder / "cache"))  # with no size remembered
     machine.real_bindings(exclusive=True)  # where a context's size cannot be found out beforehand
     machine.run("jobs.py::starting_cuda")
     assert "CUDA was started" not in summary(Written(machine.folder / "w.jsonl").finish(1))

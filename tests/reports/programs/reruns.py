@@ -4,7 +4,7 @@ import pytest
 
 from suite_tools import KEPT, allocate, use
 
-flaky_attempts, limited_attempts, leaky_runs = [], [], []
+flaky_attempts, leaky_runs = [], []
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +22,6 @@ def test_flaky():
     flaky_attempts.append(1)
     use("8GiB" if len(flaky_attempts) == 1 else "512MiB")
     assert len(flaky_attempts) == 2
-
-
-@pytest.mark.flaky(reruns=1)
-@pytest.mark.gpu_limit("1GiB")
-def test_over_its_limit_at_first():
-    limited_attempts.append(1)
-    use("256MiB" if len(limited_attempts) > 1 else "4GiB")
 
 
 def test_leaks():
