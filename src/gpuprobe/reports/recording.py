@@ -65,8 +65,8 @@ class Recording:
         return self._summary.reader.notes
 
     def events(self) -> Iterator[Event]:
-        """Each source's samples, ticks, holds and gaps, as they were written."""
-        return self._summary.reader.events().in_order()
+        """Samples, ticks, holds and gaps as written, but for a nested source's, which repeat its parent's."""
+        return (event for event in self._summary.reader.events().in_order() if not event.source.nested)
 
     def timeline(self) -> list[dict[str, Any]]:
         """A row for each process on a GPU, whenever the GPU's memory or the job's load changed.
