@@ -5,7 +5,7 @@ import pytest
 from gpuprobe import Figures, Usage
 from gpuprobe.accounting import wording
 from gpuprobe.reports import table
-from gpuprobe.reports.comparison import Change
+from gpuprobe.reports.comparison import RowChange
 from gpuprobe.reports.footnotes import footnotes
 from gpuprobe.reports.rows import Key, Row
 from gpuprobe.training import table as closing_table
@@ -68,7 +68,7 @@ def test_a_lower_bound_of_which_nothing_was_seen_comes_before_zero():
 )
 def test_a_comparison_takes_a_lower_bound_only_for_the_larger(old, new, verdict):
     key = Key("test", "test_it")
-    assert Change(key, Row(key, usage(**old)), Row(key, usage(**new))).verdict == verdict
+    assert RowChange(key, Row(key, usage(**old)), Row(key, usage(**new))).verdict == verdict
 
 
 def test_the_closing_table_has_the_worst_ranks_cells_and_says_whose_notes_are_whose():

@@ -14,7 +14,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(frozen=True)
-class Change:
+class RowChange:
     """One row in the old report and the new. At least one of them has it."""
 
     key: Key
@@ -66,12 +66,12 @@ class Change:
         return "unknown" if any(row.usage.lower_bound for row in self.rows) else "same"
 
 
-def _place(change: Change) -> tuple[bool, int, float]:
+def _place(change: RowChange) -> tuple[bool, int, float]:
     size = change.growth or change.rows[-1].usage.added or 0
     return change.key.kind != "total", VERDICTS.index(change.verdict), -abs(size)
 
 
-def compare(old: Report, new: Report) -> list[Change]:
+def compare(old: Report, new: Report) -> list[RowChange]:
     """The whole run first, then what grew most. Ranks' and workers' own rows are left out."""
     before, after = ({row.key: row for row in each.rows if row.kind != "run"} for each in (old, new))
-    return sorted((Change(key, before.get(key), after.get(key)) for key in after | before), key=_place)
+    return sorted((RowChange(key, before.get(key), after.get(key)) for key in after | before), key=_place)

@@ -30,7 +30,7 @@ def key_of(span: RecordedSpan) -> Key:
     return Key(span.kind, span.name, span.tags.scope, place or None)
 
 
-class Attempt(NamedTuple):
+class RecordedAttempt(NamedTuple):
     """One run of a test."""
 
     span: RecordedSpan
@@ -48,7 +48,7 @@ class Row(Struct, frozen=True, gc=False):
     finished: bool = True
     outcome: str | None = None
     findings: Sequence[NotedFinding] = ()
-    attempt: Attempt | None = None
+    attempt: RecordedAttempt | None = None
     has_namesake: bool = False
     """Another fixture has its name, so people need to see where it is defined."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from gpuprobe.accounting import Repeats, Usage
 from gpuprobe.recording import RecordedSpan, Source
-from gpuprobe.reports.rows import Attempt
+from gpuprobe.reports.rows import RecordedAttempt
 
 Band = tuple[float, float]
 """A start and an end on the time axis: one window, or several close ones that were joined."""
@@ -44,7 +44,7 @@ class LastAttempt:
     count = 1
 
     def __init__(self, span: RecordedSpan, phases: Mapping[str, RecordedSpan]) -> None:
-        self.attempt = Attempt(span, phases)
+        self.attempt = RecordedAttempt(span, phases)
         self.source, self.finished = span.source, span.finished
 
     def began_after(self, span: RecordedSpan) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuprobe._text import printable
 from gpuprobe.accounting import Figures
-from gpuprobe.reports.comparison import Change
+from gpuprobe.reports.comparison import RowChange
 from gpuprobe.reports.fields import figures_json, gpu_json, particulars_json, usage_json
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Row
@@ -112,7 +112,7 @@ def timeline_csv(report: Report) -> Iterator[str]:
     return _csv(heading, rows)
 
 
-def _change(change: Change) -> dict[str, Any]:
+def _change(change: RowChange) -> dict[str, Any]:
     differences = {name: change.difference(figure) for name, figure in _COMPARED.items()}
     return {
         **change.key._asdict(),
@@ -123,12 +123,12 @@ def _change(change: Change) -> dict[str, Any]:
     }
 
 
-def comparison_json(changes: Sequence[Change], simulated: bool) -> Iterator[str]:
+def comparison_json(changes: Sequence[RowChange], simulated: bool) -> Iterator[str]:
     """Both sides' figures of every row, and their differences."""
     return _json({"simulated": simulated, "changes": [_change(change) for change in changes]})
 
 
-def comparison_csv(changes: Sequence[Change], simulated: bool) -> Iterator[str]:
+def comparison_csv(changes: Sequence[RowChange], simulated: bool) -> Iterator[str]:
     """A line for each row of either side."""
     about = ("kind", "name", "scope", "verdict")
     figures = [(side, name) for name in _COMPARED for side in ("old", "new", "change")]

@@ -6,12 +6,12 @@ from operator import sub
 from gpuprobe._text import printable
 from gpuprobe.accounting import Usage
 from gpuprobe.reports import table
-from gpuprobe.reports.comparison import Change, compare
+from gpuprobe.reports.comparison import RowChange, compare
 from gpuprobe.reports.outputs.page_records import PageColumn, PageData, PageGPU, PageLayer, PageRow
 from gpuprobe.reports.report import Report
 from gpuprobe.reports.rows import Key, Row
 from gpuprobe.reports.timeline.curves import Curves, of_interest, resolution
-from gpuprobe.reports.timeline.memory import Memory, Owner
+from gpuprobe.reports.timeline.memory import MemoryPoint, Owner
 from gpuprobe.units import MIB
 
 _NAMED = {"ours": 8, "hold": 1, "neighbour": 3, "unattributed": 1}
@@ -36,7 +36,7 @@ def _rounded(values: Iterable[float | None]) -> list[int | None]:
     return [None if value is None else round(value) for value in values]
 
 
-def _peaks(points: Sequence[Memory]) -> dict[Owner, int]:
+def _peaks(points: Sequence[MemoryPoint]) -> dict[Owner, int]:
     peaks: dict[Owner, int] = {}
     for point in points:
         for owner, size in point.parts.items():
@@ -56,7 +56,7 @@ def _homes(peaks: Mapping[Owner, int]) -> dict[Owner, Owner]:
     return homes
 
 
-def _layers(points: Sequence[Memory]) -> list[PageLayer]:
+def _layers(points: Sequence[MemoryPoint]) -> list[PageLayer]:
     homes = _homes(_peaks(points))
     sizes = {home: [0] * len(points) for home in homes.values()}
     for index, point in enumerate(points):
@@ -134,12 +134,12 @@ class _PageTable:
             gpu=_gpu_most_added_to(usage, self._uuids),
         )
 
-    def add_changes(self, rows: Mapping[Key, PageRow], changes: Sequence[Change]) -> None:
+    def add_changes(self, rows: Mapping[Key, PageRow], changes: Sequence[RowChange]) -> None:
         by_key = {change.key: change for change in changes}
         for key, row in rows.items():
             self._add_change(row, by_key.get(key))
 
-    def _add_change(self, row: PageRow, change: Change | None) -> None:
+    def _add_change(self, row: PageRow, change: RowChange | None) -> None:
         difference = change.difference("added") if change else None
         row.texts.append(change.text("added") if change else "")
         row.values.append(self._value(difference, "unknown, or absent, in one of the recordings"))

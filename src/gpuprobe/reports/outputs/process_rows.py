@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gpuprobe.recording import LoadSeries, Source
 from gpuprobe.reports.report import Report
-from gpuprobe.reports.timeline.memory import UNATTRIBUTED, Memory
+from gpuprobe.reports.timeline.memory import UNATTRIBUTED, MemoryPoint
 from gpuprobe.reports.timeline.merger import Readings
 from gpuprobe.reports.timeline.streams import readings_by_source
 
@@ -31,7 +31,7 @@ class _NamedWindow(NamedTuple):
     name: str
 
 
-def _shares(memory: Memory) -> _Shares:
+def _shares(memory: MemoryPoint) -> _Shares:
     shares: _Shares = {owner.pid: _Share(owner.kind == "ours", None) for owner in memory.unsized}
     for owner, size in memory.parts.items():
         shares[owner.pid] = _Share(None if owner is UNATTRIBUTED else owner.kind == "ours", size)
@@ -40,7 +40,7 @@ def _shares(memory: Memory) -> _Shares:
     return {None: _Share(None if memory.job is None else False, memory.used)}
 
 
-def _states(memories: Sequence[Memory]) -> Iterator[tuple[float, _Shares, _Shares]]:
+def _states(memories: Sequence[MemoryPoint]) -> Iterator[tuple[float, _Shares, _Shares]]:
     """Each time at which a GPU's memory changed, its shares with a 0 for who has left, and without."""
     before: _Shares = {}
     for memory in memories:
@@ -52,7 +52,9 @@ def _states(memories: Sequence[Memory]) -> Iterator[tuple[float, _Shares, _Share
         before = shares
 
 
-def _gpu_rows(source: Source, uuid: str, memories: Sequence[Memory], loads: _Loads) -> Iterator[ProcessRow]:
+def _gpu_rows(
+    source: Source, uuid: str, memories: Sequence[MemoryPoint], loads: _Loads
+) -> Iterator[ProcessRow]:
     """A load that was read together with a sample shares its rows."""
     changes: defaultdict[float, list[_Shares]] = defaultdict(list)
     latest: dict[float, _Shares] = {}
@@ -83,7 +85,7 @@ def _rows_at(time: float, uuid: str, shares: _Shares, load: float | None) -> Ite
 
 
 def _rows_seen_by(source: Source, readings: Sequence[Readings]) -> list[ProcessRow]:
-    memories: defaultdict[str, list[Memory]] = defaultdict(list)
+    memories: defaultdict[str, list[MemoryPoint]] = defaultdict(list)
     loads: defaultdict[str, _Loads] = defaultdict(dict)
     for some in readings:
         if isinstance(some, LoadSeries):

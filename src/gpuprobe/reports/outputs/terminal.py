@@ -7,7 +7,7 @@ from typing import TextIO
 
 from gpuprobe._text import printable
 from gpuprobe.reports import table
-from gpuprobe.reports.comparison import VERDICTS, Change
+from gpuprobe.reports.comparison import VERDICTS, RowChange
 from gpuprobe.reports.footnotes import row_footnotes
 from gpuprobe.reports.outputs.text_plot import ASCII_BLOCKS, BLOCKS, plot
 from gpuprobe.reports.report import Report
@@ -47,13 +47,13 @@ def print_report(report: Report, gpus: Sequence[Curves], file: TextIO, top: int 
     print_lines(lines, file)
 
 
-def _change_cells(change: Change) -> list[str]:
+def _change_cells(change: RowChange) -> list[str]:
     added = [table.ADDED.text(row.usage) if row else "-" for row in (change.old, change.new)]
     differences = [change.text(column.figure) for column in _COMPARED]
     return [change.verdict, *added, *differences, table.title(change.rows[-1])]
 
 
-def _largest_changes(changes: Sequence[Change], top: int) -> Sequence[Change]:
+def _largest_changes(changes: Sequence[RowChange], top: int) -> Sequence[RowChange]:
     if not top:
         return changes
     shown = []
@@ -63,12 +63,12 @@ def _largest_changes(changes: Sequence[Change], top: int) -> Sequence[Change]:
     return shown
 
 
-def _tally(changes: Sequence[Change]) -> str:
+def _tally(changes: Sequence[RowChange]) -> str:
     counts = Counter(change.verdict for change in changes)
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
 
 
-def comparison_lines(old: Report, new: Report, changes: Sequence[Change], top: int) -> Iterator[str]:
+def comparison_lines(old: Report, new: Report, changes: Sequence[RowChange], top: int) -> Iterator[str]:
     """The `top` largest changes of each verdict, or with 0 every row."""
     for word, report in (("old", old), ("new", new)):
         yield f"{word}: {printable(report.summaries[0].path)}, {table.headline(report)}"

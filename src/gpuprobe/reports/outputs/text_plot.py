@@ -7,7 +7,7 @@ from gpuprobe._text import counted, printable
 from gpuprobe.accounting import wording
 from gpuprobe.reports.timeline.averages import Values, highest
 from gpuprobe.reports.timeline.curves import Curves, of_interest
-from gpuprobe.reports.timeline.memory import HOLDS, Memory
+from gpuprobe.reports.timeline.memory import HOLDS, MemoryPoint
 from gpuprobe.reports.timeline.streams import NOT_RECORDING
 from gpuprobe.units import UNKNOWN, format_duration, format_size
 
@@ -39,7 +39,7 @@ def _strip(label: str, bars: Iterable[str], most: str) -> Iterator[str]:
     yield from (f"{_MARGIN} {line}" for line in rest)
 
 
-def _sizes(points: Sequence[Memory]) -> dict[str, Values]:
+def _sizes(points: Sequence[MemoryPoint]) -> dict[str, Values]:
     """The job's footprint, then holds and others if there were any; or only the whole GPU's memory."""
     if any(point.job is None and point.used for point in points):
         return {"whole GPU": [point.used for point in points]}

@@ -11,7 +11,7 @@ from gpuprobe.driver import TICK
 from gpuprobe.recording import LoadSeries
 from gpuprobe.reports.report import Report, ShownGPU
 from gpuprobe.reports.timeline.averages import Average, Values, highest, mean, resampled
-from gpuprobe.reports.timeline.memory import Memory
+from gpuprobe.reports.timeline.memory import MemoryPoint
 from gpuprobe.reports.timeline.streams import readings
 
 _SLOTS = 24_000
@@ -34,7 +34,7 @@ class Curves:
 
     gpu: ShownGPU
     extent: tuple[float, float]
-    memory: Sequence[Memory]
+    memory: Sequence[MemoryPoint]
     work: Sequence[Work]
 
     @property
@@ -61,7 +61,7 @@ class _Slots:
         return self.begin + (max(0.0, time - self.begin) // self.width + 1) * self.width
 
 
-def telling_points(points: Sequence[Memory]) -> Sequence[Memory]:
+def telling_points(points: Sequence[MemoryPoint]) -> Sequence[MemoryPoint]:
     """Of one slot: the GPU's and the job's highest points, the lowest or a gap, and the last."""
     if len(points) <= 2:
         return points
@@ -76,18 +76,18 @@ class _MemoryThinner:
 
     def __init__(self, slots: _Slots) -> None:
         self._slots = slots
-        self._kept: list[Memory] = []
-        self._waiting: list[Memory] = []
+        self._kept: list[MemoryPoint] = []
+        self._waiting: list[MemoryPoint] = []
         self._until = -1.0
 
-    def add(self, points: Sequence[Memory]) -> None:
+    def add(self, points: Sequence[MemoryPoint]) -> None:
         for point in points:
             if point.time >= self._until:
                 self._kept += telling_points(self._waiting)
                 self._waiting, self._until = [], self._slots.end_of(point.time)
             self._waiting.append(point)
 
-    def finish(self) -> list[Memory]:
+    def finish(self) -> list[MemoryPoint]:
         return [*self._kept, *telling_points(self._waiting)]
 
 

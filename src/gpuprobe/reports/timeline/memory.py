@@ -25,7 +25,7 @@ UNLISTED = Owner("neighbour", "unlisted neighbours")
 UNATTRIBUTED = Owner("unattributed", "whole GPU, owner unknown")
 
 
-class Memory(Struct, gc=False):
+class MemoryPoint(Struct, gc=False):
     """Whose a GPU's memory is from `time` on. In a gap there is only a `reason`."""
 
     time: float
@@ -44,7 +44,7 @@ class Memory(Struct, gc=False):
         """All that is not the job's."""
         return None if self.used is None or self.job is None else self.used - self.job
 
-    def is_like(self, other: "Memory") -> bool:
+    def is_like(self, other: "MemoryPoint") -> bool:
         """Whether they differ only in their time."""
         return structs.replace(self, time=other.time) == other
 
@@ -53,7 +53,7 @@ Holds = Mapping[Owner, int]
 """How much of each process's memory is holds."""
 
 
-def with_holds_apart(memory: Memory, holds: Holds) -> Memory:
+def with_holds_apart(memory: MemoryPoint, holds: Holds) -> MemoryPoint:
     """Holds move from their process's part, or else from the whole GPU's, to a part of their own."""
     parts = dict(memory.parts)
     for owner, held in holds.items():
@@ -69,9 +69,9 @@ class MemoryHistory:
     """Holds back one GPU's last few readings, since a hold or a stall is written after it began."""
 
     def __init__(self) -> None:
-        self.settled: list[Memory] = []
+        self.settled: list[MemoryPoint] = []
         """Readings that nothing can change any more, for the caller to take away."""
-        self._recent: deque[tuple[Memory, Holds]] = deque()
+        self._recent: deque[tuple[MemoryPoint, Holds]] = deque()
         self._holds: Holds = {}
 
     @property
@@ -79,7 +79,7 @@ class MemoryHistory:
         """Whether there has been no reading."""
         return not self._recent
 
-    def add(self, memory: Memory) -> None:
+    def add(self, memory: MemoryPoint) -> None:
         """Take the next reading, if it says anything new. It never comes before the previous one."""
         recent = self._recent
         if recent:
@@ -101,7 +101,7 @@ class MemoryHistory:
         while self._recent:
             self._settle_oldest()
 
-    def add_gap(self, gap: Memory) -> None:
+    def add_gap(self, gap: MemoryPoint) -> None:
         """A stall is noticed, and written, a while after it began. Readings since then are dropped."""
         while len(self._recent) > 1 and self._recent[-1][0].time > gap.time:
             self._recent.pop()

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 
 from gpuprobe.recording import Event, Gap, Held, LoadSeries, Sample, Source, Tick, TickBatch
 from gpuprobe.reports.report import Report
-from gpuprobe.reports.timeline.memory import Memory, MemoryHistory
+from gpuprobe.reports.timeline.memory import MemoryHistory, MemoryPoint
 from gpuprobe.reports.timeline.owners import Owners, listed_pid
 
-Readings = list[Memory] | LoadSeries
+Readings = list[MemoryPoint] | LoadSeries
 """Some of one GPU's timeline, never empty."""
 
 
@@ -54,7 +54,7 @@ class _GPUTimeline:
         watched = gap.source in self.watchers or never_read
         self.watchers.pop(gap.source, None)
         if watched and not self.watchers:
-            self.memory.add_gap(Memory(gap.time, self.uuid, {}, reason=gap.reason))
+            self.memory.add_gap(MemoryPoint(gap.time, self.uuid, {}, reason=gap.reason))
             self.add_tick(gap.time, None, None, None)
 
     def take(self) -> list[Readings]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from gpuprobe.recording import Sample, Source
 from gpuprobe.reports.report import Report
-from gpuprobe.reports.timeline.memory import UNATTRIBUTED, UNLISTED, Memory, Owner
+from gpuprobe.reports.timeline.memory import UNATTRIBUTED, UNLISTED, MemoryPoint, Owner
 
 _NO_SIZES = "the driver gives neither the GPU's memory nor the job's"
 
@@ -53,7 +53,7 @@ class Owners:
             "ours" if families else "neighbour", f"{name} (pid {pid})" if name else f"pid {pid}", pid
         )
 
-    def memory(self, sample: Sample) -> Memory:
+    def memory(self, sample: Sample) -> MemoryPoint:
         """A sample, sorted by owner."""
         processes = sample.processes
         if processes is None or (sample.source, sample.uuid) in self._unplaced:
@@ -74,7 +74,7 @@ class Owners:
             return _partly_known(sample, parts, unsized)
         if sample.hidden:
             parts[UNLISTED] = sample.hidden
-        return Memory(sample.time, sample.uuid, parts, used, job)
+        return MemoryPoint(sample.time, sample.uuid, parts, used, job)
 
     def _learn(self, sample: Sample, pid: int) -> Owner:
         owner = self.owner(sample.source, pid, sample.is_the_jobs(pid))
@@ -82,11 +82,11 @@ class Owners:
         return owner
 
 
-def _partly_known(sample: Sample, parts: Mapping[Owner, int], unsized: list[Owner]) -> Memory:
+def _partly_known(sample: Sample, parts: Mapping[Owner, int], unsized: list[Owner]) -> MemoryPoint:
     """What the sizes that are known leave of the GPU's used memory may be anyone's."""
     if sample.used is None:
-        return Memory(sample.time, sample.uuid, {}, unsized=unsized, reason=_NO_SIZES)
+        return MemoryPoint(sample.time, sample.uuid, {}, unsized=unsized, reason=_NO_SIZES)
     known = sum(parts.values())
     if sample.used > known:
         parts = {**parts, UNATTRIBUTED: sample.used - known}
-    return Memory(sample.time, sample.uuid, parts, max(sample.used, known), None, unsized)
+    return MemoryPoint(sample.time, sample.uuid, parts, max(sample.used, known), None, unsized)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpuprobe.recording import LoadSeries
 from gpuprobe.reports.report import Report
-from gpuprobe.reports.timeline.memory import Memory, Owner
+from gpuprobe.reports.timeline.memory import MemoryPoint, Owner
 from gpuprobe.reports.timeline.merger import Readings
 from gpuprobe.reports.timeline.streams import readings
 
@@ -22,7 +22,7 @@ class Point(NamedTuple):
     reason: str | None = None
 
 
-def _by_owner(memory: Memory, last: dict[Owner, int | None]) -> Iterator[Point]:
+def _by_owner(memory: MemoryPoint, last: dict[Owner, int | None]) -> Iterator[Point]:
     """An owner that has left gets a last point of 0, and is forgotten."""
     absent = None if memory.job is None else 0
     for owner in [*last, *(owner for owner in memory.parts if owner not in last)]:
