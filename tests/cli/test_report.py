@@ -5,7 +5,7 @@ import subprocess
 import pandas
 import pytest
 
-from cli.commands import GPUPROBE, gpuprobe, python
+from cli.commands import GPUPROBE, gpuprobe, program
 from gpuprobe.recording.lines import MAX_LINE
 from machines import GIB
 from reports.written import Written, report, report_json
@@ -25,8 +25,7 @@ def refusal(*arguments, status=1):
 
 def test_a_recorded_command_gives_every_output_and_each_says_simulated(machine):
     folder = machine.folder
-    job = "import gpuprobe\nwith gpuprobe.stage('load'): block = gpuprobe.testing.allocate('2GiB')"
-    gpuprobe("run", "-o", folder / "r.jsonl", *python(job), check=True)
+    gpuprobe("run", "-o", folder / "r.jsonl", *program("loads_in_a_stage.py"), check=True)
     options = [word for option in OUTPUTS for word in (option, folder / "out" / option[2:])]
     result = gpuprobe("report", folder / "r.jsonl", *options, "--tensorboard", folder / "out", check=True)
     assert "(simulated)" in result.stdout
@@ -131,7 +130,7 @@ def test_compare_as_data(pair):
 
 def test_what_could_not_be_measured_has_not_shrunk(recording, machine):
     machine.real_bindings(init_error=9)
-    machine.run("with gpuprobe.record('blind.jsonl'), gpuprobe.stage('load'): pass")
+    machine.run("records_an_idle_stage.py", "blind.jsonl")
     changes = report_json("--compare", recording, machine.folder / "blind.jsonl")["changes"]
     assert [change["verdict"] for change in changes] == ["unknown", "unknown"]
 

@@ -20,18 +20,19 @@ from reports.written import AWKWARD_NAMES, EPOCH, Written, awkward, report, repo
 def test_unknown_figures_are_null_with_their_reason():
     fields = figures_json(Figures(1.5, reason="no driver", load_reason="no driver"))
     known = {name: value for name, value in fields.items() if value is not None}
-    assert known == {"duration_s": 1.5, "exact": False, "reason": "no driver", "load_reason": "no driver"}
+    reasons = {"reason": "no driver", "load_reason": "no driver"}
+    assert known == {"duration_s": 1.5, "exact": False, **reasons, "lower_bound": False}
 
 
 def test_json_has_the_librarys_figures_and_exact_names(tmp_path):
-    written = Written(tmp_path / "r.jsonl", cards=2).using("load", 0, 2).using("load", 1, 3)
+    written = Written(tmp_path / "r.jsonl", gpus=2).using("load", 0, 2).using("load", 1, 3)
     written.using("model", 2, 1, "fixture", scope="module").using("\x1b=1", 3, 4, "test")
     path = written.note("\x1b=1", outcome="failed").finish(4)
     document = report_json(path)
     assert (document["format"], document["simulated"], len(document["devices"])) == (1, True, 2)
     [stage], [test], [fixture] = (document[name] for name in ("stages", "tests", "fixtures"))
     assert stage.items() >= figures_json(read(path).stages["load"]).items()
-    assert [card["added_bytes"] for card in stage["devices"].values()] == [3 * GIB, 0]
+    assert [gpu["added_bytes"] for gpu in stage["devices"].values()] == [3 * GIB, 0]
     assert (test["nodeid"], test["outcome"], test["added_bytes"]) == ("\x1b=1", "failed", 4 * GIB)
     assert (fixture["name"], fixture["scope"]) == ("model", "module")
 
@@ -53,7 +54,7 @@ def scalars(folder):
 
 
 def test_tensorboard_keeps_spikes_at_their_wall_time_and_skips_gaps(tmp_path):
-    written = Written(tmp_path / "r.jsonl", cards=2).memory(0, 1).memory(1234, 20).memory(1234.005, 1)
+    written = Written(tmp_path / "r.jsonl", gpus=2).memory(0, 1).memory(1234, 20).memory(1234.005, 1)
     written.load(2345, 90).load(2345.2, 0).gap(5000, "lost").memory(7000, 1).load(7000, 0)
     recording = read(written.finish(10_000))
     for _ in range(2):

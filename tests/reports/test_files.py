@@ -32,15 +32,7 @@ def test_a_path_that_cannot_be_written_is_refused(tmp_path, monkeypatch, path, a
 def test_a_full_disk_leaves_the_earlier_file(machine):
     (machine.folder / "out").mkdir()
     (machine.folder / "out" / "r.json").write_text("earlier")
-    message = machine.value("""
-        import resource
-        from gpuprobe.reports import write_atomically
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-        try:
-            write_atomically("out/r.json", "x" * 5000)
-        except gpuprobe.GPUProbeError as error:
-            show(str(error))
-    """)
+    message = machine.value("writing.py::to_a_full_disk")
     assert "cannot write out/r.json" in message
     assert [path.read_text() for path in (machine.folder / "out").iterdir()] == ["earlier"]
 
@@ -89,5 +81,5 @@ def test_without_the_extra_only_the_page_is_refused(tmp_path, monkeypatch):
 
 
 def test_importing_reports_loads_nothing_heavy(machine):
-    loaded = machine.value("import gpuprobe.reports; show(list(sys.modules))")
+    loaded = machine.value("writing.py::loaded_modules")
     assert {"plotly", "jinja2", "rich", "tensorboard", "numpy"}.isdisjoint(loaded)

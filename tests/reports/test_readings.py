@@ -2,20 +2,12 @@
 
 import io
 import itertools
-import subprocess
-import sys
 
 import pandas
 import pytest
 
 from machines import GIB, MIB, wait_until
 from reports.written import EPOCH, JOB, STRANGER, Written, page_data, report, report_json
-
-ALLOCATING = """
-    with gpuprobe.record("r.jsonl"), gpuprobe.stage("work"):
-        with gpuprobe.testing.allocate("2GiB"), gpuprobe.measure():
-            time.sleep(0.5)
-"""
 
 
 def timeline(*recordings):
@@ -36,15 +28,9 @@ def values(table, metric):
     ]
 
 
-def test_holds_and_neighbours_are_apart_from_ours(machine):
+def test_holds_and_neighbours_are_apart_from_the_job(machine):
     machine.neighbour("3GiB")
-    machine.run("""
-        with gpuprobe.record("r.jsonl"), gpuprobe.testing.allocate("1GiB"):
-            with gpuprobe.hold("8GiB"):
-                time.sleep(0.1)
-            with gpuprobe.hold("4GiB"):
-                time.sleep(0.1)
-    """)
+    machine.run("jobs.py::holding", "8GiB", "4GiB")
     assert most(timeline(machine.folder / "r.jsonl")) == {"ours": 1.5, "hold": 8, "neighbour": 3.5}
     plot = report(machine.folder / "r.jsonl").stdout
     assert all(label in plot for label in ("footprint ", "holds ", "others ", "max 8.00 GiB"))
@@ -53,30 +39,22 @@ def test_holds_and_neighbours_are_apart_from_ours(machine):
 def test_a_hold_starts_when_it_is_made_where_processes_have_no_size(machine):
     machine.real_bindings(no_process_memory=True)
     machine.neighbour("3GiB")
-    machine.run("""
-        with gpuprobe.record("r.jsonl"), gpuprobe.testing.allocate("1GiB"), gpuprobe.hold("8GiB"):
-            time.sleep(0.1)
-    """)
+    machine.run("jobs.py::holding", "8GiB")
     table = timeline(machine.folder / "r.jsonl")
     assert most(table) == {"unattributed": 5, "hold": 8}
     assert table[table.whose == "hold"].time_s.min() > table.time_s.min()
 
 
-def test_workers_are_not_each_others_neighbours(machine):
-    (machine.folder / "test_it.py").write_text(
-        "import gpuprobe, pytest\n"
-        "@pytest.mark.parametrize('n', range(4))\n"
-        "def test_it(n):\n"
-        "    with gpuprobe.testing.allocate('2GiB'), gpuprobe.measure(): pass\n"
-    )
-    options = ["-n2", "--gpu-report-recording=r.jsonl"]
-    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=machine.folder, check=True)
-    owners = most(timeline(machine.folder / "r.jsonl"), ["whose", "owner"])
+def test_workers_are_not_each_others_neighbours(suite):
+    suite.copy("four_tests.py")
+    result = suite.run("-n2", "--gpu-report-recording=r.jsonl")
+    result.stdout.fnmatch_lines(["*Neighbours held nothing."])
+    owners = most(timeline(suite.path / "r.jsonl"), ["whose", "owner"])
     assert [(whose, name[:3], size) for (whose, name), size in owners.items()] == [
         ("ours", "gw0", 2.5),
         ("ours", "gw1", 2.5),
     ]
-    tests = report_json(machine.folder / "r.jsonl")["tests"]
+    tests = report_json(suite.path / "r.jsonl")["tests"]
     assert sorted(test["nodeid"] for test in tests) == [f"test_it.py::test_it[{n}]" for n in range(4)]
     assert {test["added_bytes"] for test in tests} == {2 * GIB}
 
@@ -101,11 +79,11 @@ def test_ranks_merge_by_the_wall_clock(tmp_path):
     assert document["usage"]["duration_s"] == 8
 
 
-def test_ranks_on_cards_of_their_own_have_no_neighbours(tmp_path):
+def test_ranks_on_gpus_of_their_own_have_no_neighbours(tmp_path):
     files = []
-    for card, (pid, peer) in enumerate([(JOB, STRANGER), (STRANGER, JOB)]):
-        written = Written(tmp_path / f"{card}.jsonl", cards=2, pid=pid).span("train", 0, 2)
-        files.append(written.memory(1, 2, card=card).memory(1, 0, card=1 - card, others={peer: 2}).finish(2))
+    for gpu, (pid, peer) in enumerate([(JOB, STRANGER), (STRANGER, JOB)]):
+        written = Written(tmp_path / f"{gpu}.jsonl", gpus=2, pid=pid).span("train", 0, 2)
+        files.append(written.memory(1, 2, gpu=gpu).memory(1, 0, gpu=1 - gpu, others={peer: 2}).finish(2))
     [train] = report_json(*files)["stages"]
     assert (train["peak_bytes"], train["others_bytes"], train["shared"]) == (2 * GIB, 0, False)
 
@@ -120,7 +98,7 @@ def test_one_pid_on_two_hosts_is_two_processes(tmp_path):
     }
 
 
-def test_a_card_is_unknown_only_while_no_source_reads_it(tmp_path):
+def test_a_gpu_is_unknown_only_while_no_source_reads_it(tmp_path):
     first = Written(tmp_path / "0.jsonl").memory(0, 1).gap(2, "lost").finish(9)
     second = Written(tmp_path / "1.jsonl").memory(0, 1).gap(4, "lost").memory(6, 1).finish(9)
     steps = [step for step in values(timeline(first, second), "card_used_bytes") if step[0]]
@@ -139,35 +117,30 @@ def test_a_card_is_unknown_only_while_no_source_reads_it(tmp_path):
 def test_owners_on_odd_drivers(machine, quirk, owners):
     machine.real_bindings(**{quirk: True})
     machine.neighbour("3GiB")
-    machine.run(ALLOCATING)
+    machine.run("jobs.py::allocating")
     assert most(timeline(machine.folder / "r.jsonl")) == owners
 
 
 def test_a_mig_slice_has_memory_and_no_load(machine):
     machine.real_bindings(mig=0)
-    machine.run(ALLOCATING)
+    machine.run("jobs.py::allocating")
     report(machine.folder / "r.jsonl", "--html", machine.folder / "r.html")
-    card = page_data(machine.folder / "r.html")["cards"][0]
-    assert card["label"] == "GPU 0 (MIG 1/0)"
-    assert max(itertools.accumulate(card["layers"][0]["mib"])) * MIB >= 2 * GIB
-    assert set(card["load"]) == set(card["ourLoad"]) == {None}
+    gpu = page_data(machine.folder / "r.html")["gpus"][0]
+    assert gpu["label"] == "GPU 0 (MIG 1/0)"
+    assert max(itertools.accumulate(gpu["layers"][0]["mib"])) * MIB >= 2 * GIB
+    assert set(gpu["load"]) == set(gpu["jobLoad"] or gpu["load"]) == {None}
     assert "n/a load: the driver gives no load" in report(machine.folder / "r.jsonl").stdout
 
 
 def test_a_hold_made_with_no_driver_breaks_no_output(machine):
     machine.real_bindings(init_error=9)
-    machine.run("with gpuprobe.record('r.jsonl'), gpuprobe.hold('1GiB'): pass")
+    machine.run("jobs.py::only_holding")
     assert timeline(machine.folder / "r.jsonl").empty
     assert report_json(machine.folder / "r.jsonl")["usage"]["peak_bytes"] is None
 
 
 def test_a_killed_job_shows_the_stage_it_died_in(machine):
-    job = machine.start("""
-        with gpuprobe.record("r.jsonl"), gpuprobe.stage("train"), gpuprobe.testing.allocate("2GiB"):
-            with gpuprobe.measure():
-                print(flush=True)
-                time.sleep(600)
-    """)
+    job = machine.start("jobs.py::waiting_to_be_killed")
     job.stdout.readline()
     wait_until(lambda: most(timeline(machine.folder / "r.jsonl")) == {"ours": 2.5})
     job.kill()
