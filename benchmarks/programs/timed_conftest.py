@@ -1,17 +1,17 @@
-"""Writes how long the tests and the making of the report took. The sampler is up before the clock starts."""
+"""Writes the time at every hundredth test, and once the report is made. The sampler is up by then."""
 
+import itertools
+import json
 import time
 from pathlib import Path
 
-import pytest
-
-started = []
+numbers, times = itertools.count(), []
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtestloop():
-    started.append(time.perf_counter())
+def pytest_runtest_logstart():
+    if next(numbers) % 100 == 0:
+        times.append(time.perf_counter())
 
 
 def pytest_unconfigure():
-    Path("seconds").write_text(str(time.perf_counter() - started[0]))
+    Path("times.json").write_text(json.dumps([*times, time.perf_counter()]))

@@ -7,7 +7,7 @@ import gc
 import time
 from collections.abc import Callable
 
-from gpuprobe.measuring import Span
+from gpuprobe.measuring import Span, inner_edge
 from gpuprobe.units import MIB
 
 _LARGE = 16 * MIB
@@ -40,6 +40,7 @@ class GarbageCollector:
         worth_a_full_collection = 1 if may_be_old and affordable else _LARGE
         if left() >= worth_a_full_collection:
             self.collect_all()
+            inner_edge()
 
     def collect_all(self) -> None:
         """Make a full collection, and put off the next optional one in proportion to its time."""
@@ -59,6 +60,7 @@ class GarbageCollector:
 def wait_for_dead_children(span: Span) -> None:
     """Wait a moment if children have memory left: the driver lists a killed one for some 150 ms more."""
     for _ in range(_LINGER_STEPS):
-        if not any(gpu.kept_parts.children > 0 for gpu in span.usage.devices.values()):
+        if not any(gpu.kept_parts.children > 0 for gpu in span.last_usage.devices.values()):
             return
         time.sleep(_LINGER_STEP)
+        inner_edge()

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
-from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance
+from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance, inner_edge
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
 from pytest_gpuprobe.figures import left_memory, may_have_left
@@ -80,11 +80,13 @@ class UsageTracker:
         if os.getpid() != self._pid:
             self._restart_after_fork()
         self._end_attempt()
+        # What a test left may have gone since, as pytest let go of it.
+        left_nothing = self.attempt is not None and not self.attempt.span.may_have_kept
         self._collector.start_test()
         self.attempt = self._new_attempt(item)
         spans = [self.attempt.span, *self.attempt.phases]
         self.fixtures.set_test_spans(spans)
-        edge(begin=spans, quick=True)
+        edge(begin=spans, quick=True, just_read=left_nothing and not self._with_phases)
         return (yield)
 
     def _new_attempt(self, item: pytest.Item) -> Attempt:
@@ -145,18 +147,25 @@ class UsageTracker:
     def _after_teardown(self, attempt: Attempt) -> None:
         if self._tests_leave_memory:
             internals.drop_arguments(attempt.item)  # now, which saves the reading that would find them
-        if not attempt.failures:
+        if attempt.failures:
+            inner_edge()
+        else:
             # Most tests leave no memory, and their spans end here, on one reading.
-            just_read = self._with_phases and not attempt.has_fixtures
-            edge(end=attempt.open_spans(), quick=just_read, unless_kept=True)
+            nothing_to_tear_down = self._with_phases and not attempt.has_fixtures
+            edge(end=attempt.open_spans(), quick=nothing_to_tear_down, unless_kept=True)
         if not attempt.span.ended:
-            self.free_leftovers()
+            self._free_leftovers(attempt)
         self._end_attempt()
 
     def free_leftovers(self) -> None:
         """If a test that has been torn down left memory, free what only pytest or garbage keeps."""
-        attempt = self.attempt
-        if attempt is None or not may_have_left(attempt.span.usage):
+        if self.attempt:
+            inner_edge()
+            self._free_leftovers(self.attempt)
+
+    def _free_leftovers(self, attempt: Attempt) -> None:
+        """The last edge was after the test's teardown, and so will be the last one after this."""
+        if not may_have_left(attempt.span.last_usage):
             return
         self._tests_leave_memory = True
         internals.drop_test_values(attempt.item)
@@ -173,7 +182,7 @@ class UsageTracker:
         attempt.failures.clear()
         self.fixtures.set_test_spans([])
         if not attempt.span.ended:
-            edge(end=attempt.open_spans(), quick=True)
+            edge(end=attempt.open_spans(), quick=True, just_read=True)
         if attempt.span.may_have_kept and left_memory(attempt.span.usage):
             for uuid, gpu in attempt.span.usage.devices.items():
                 self.kept_by_test[uuid][attempt.span.name] += gpu.kept or 0

@@ -85,13 +85,13 @@ class Tags(Struct, omit_defaults=True, frozen=True, gc=False):
 NO_TAGS = Tags()
 
 
-class SpanStart(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+class SpanStart(Struct, array_like=True, frozen=True, gc=False):
     """A span that begins. Later edges name it by its number."""
 
     number: int
     kind: str
     name: str
-    tags: Tags | None = None
+    tags: Tags = NO_TAGS
 
 
 class Edge(Struct, tag_field="type", tag="edge", omit_defaults=True, gc=False):

@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 from gpuprobe.accounting import rules
 from gpuprobe.accounting.combining import combine
 from gpuprobe.accounting.context import Context
-from gpuprobe.accounting.edges import NO_TAGS, Edge, Tags
+from gpuprobe.accounting.edges import Edge, Tags
 from gpuprobe.accounting.figures import Usage
 from gpuprobe.accounting.levels import Level
 from gpuprobe.accounting.samples import LOAD_LAG
@@ -110,7 +110,7 @@ class SpanTracker:
             if number in self.spans:
                 ended.append(self.spans.pop(number))
         for start in edge.begin:
-            span = TrackedSpan(start.number, start.kind, start.name, start.tags or NO_TAGS, self._simulated)
+            span = TrackedSpan(start.number, start.kind, start.name, start.tags, self._simulated)
             self.spans[start.number] = span
             self._open_window(span)
         for number in edge.resume:

@@ -16,7 +16,7 @@ Caveat = Literal["failed_request", "unreported_cache", "unreadable"]
 """
 
 
-class AllocatorReading(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+class AllocatorReading(Struct, array_like=True, frozen=True, gc=False):
     """An allocator's bytes on one GPU now, and their highs since the previous reading."""
 
     used: Bytes = 0
@@ -30,6 +30,11 @@ class AllocatorReading(Struct, array_like=True, omit_defaults=True, frozen=True,
     """Each is a `Caveat`, or one of a later release."""
     unseen: Bytes = 0
     """How much higher than `peak` it may have been."""
+
+    def brief(self) -> tuple[object, ...]:
+        """Its fields as they are stored: the last two only if they say something."""
+        fields = structs.astuple(self)
+        return fields if self.caveats or self.unseen else fields[:-2]
 
     def at_rest(self) -> "AllocatorReading":
         """The next reading, if nothing happens."""

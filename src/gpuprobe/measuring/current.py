@@ -62,18 +62,19 @@ def edge(
     resume: Sequence[Span] = (),
     quick: bool = False,
     unless_kept: bool = False,
+    just_read: bool = False,
 ) -> None:
     """Begin, end, pause and resume spans, all on one reading. The first call starts the sampler.
 
     A `quick` edge is for hot loops. It waits for a fresh reading only if something was seen to change, or
-    while such waits stay under 1% of the time. With `unless_kept`, spans that left memory do not end.
+    while such waits stay under 1% of the time. `EdgeRequest` describes the other two switches.
     """
     running = end or pause or resume
     session = running[0].session if running else None
     if session is None and (begin or not running):
         session = own_session()
     if session:
-        session.edge(EdgeRequest(begin, end, pause, resume, quick, unless_kept))
+        session.edge(EdgeRequest(begin, end, pause, resume, quick, unless_kept, just_read))
 
 
 def inner_edge() -> None:
@@ -83,9 +84,9 @@ def inner_edge() -> None:
 
 
 def glance() -> None:
-    """Like `inner_edge`, but it does nothing where a quick edge would not wait for the driver."""
+    """Like `inner_edge`, but only while such readings take under 1% of the time."""
     if _own:
-        _own.edge(EdgeRequest(quick=True, optional=True))
+        _own.glance()
 
 
 @contextmanager

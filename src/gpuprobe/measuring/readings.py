@@ -1,5 +1,6 @@
 """Takes an edge's readings from the allocators, the holds and the sampler."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from gpuprobe.sampler.client import NO_ANSWER, SamplerClient
 
 _WAIT_SHARE = 0.01
 _WAIT_BURST = 0.02
+_RECENT = 0.002
 _NOTHING_ALLOCATED = AllocatorReading()
 
 HELD: dict[str, int] = {}
@@ -62,25 +64,24 @@ class Readings:
         self._bare_contexts: dict[str, int] = {}
         self._out_of_step = False
         """Whether an allocator was resized since the driver last answered."""
-        self._budget = WaitBudget(now())
+        self._complete_at = -math.inf
+        self.budget = WaitBudget(now())
 
     @cached_property
     def _cuda(self) -> driver.Cuda:
         return driver.cuda()
 
-    def is_worth_asking(self) -> bool:
-        """Whether a quick edge would ask the driver now, if the allocators have not changed."""
-        client = self._connection.client
-        if client is None or client.catch_up():
-            return True
-        return self._is_due(client, now())
+    def is_recent(self, time: float) -> bool:
+        """Whether the last edge had a sound reading of everything, less than a sample ago."""
+        return time - self._complete_at < _RECENT and not self.restate
 
     def _is_due(self, client: SamplerClient, time: float) -> bool:
-        return self._budget.allows(time) or client.news or self._out_of_step or self.restate
+        return self.budget.allows(time) or client.news or self._out_of_step or self.restate
 
     def take(self, edge: Edge, *, quick: bool, last: bool) -> None:
         """Set the edge's time and readings. A `last` edge leaves no span open."""
         first = self._connection.client is None
+        self._complete_at = -math.inf
         client, trouble = self._client(edge)
         edge.t = round(now(), 6)
         self._pass_on_late_answer(client, edge)
@@ -93,7 +94,7 @@ class Readings:
         if not trouble and (not quick or self._is_due(client, edge.t)):
             trouble = self._read_driver(client, edge, active, last)
             if quick:
-                self._budget.spend(now() - edge.t)
+                self.budget.spend(now() - edge.t)
         if trouble and not (first and client.job_is_on_no_gpu()):
             edge.error = trouble
             self._on_trouble(trouble)
@@ -151,6 +152,8 @@ class Readings:
             # Another thread may have resized an allocator as we waited, and its blocks would count twice.
             self._read_allocators(edge, active)
             edge.racing = self._out_of_step
+        if not edge.racing:
+            self._complete_at = edge.t
         for reading in gpus.values():
             if reading.error:
                 self._on_trouble(reading.error)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from gpuprobe import driver
 from gpuprobe._guard import Guard, warn
-from gpuprobe.accounting.edges import Edge, SpanStart, Tags
+from gpuprobe.accounting.edges import NO_TAGS, Edge, SpanStart, Tags
 from gpuprobe.accounting.figures import Usage
 from gpuprobe.accounting.spans import SpanTracker, TrackedSpan
 from gpuprobe.measuring.connection import Connection, Output
@@ -28,7 +28,7 @@ class Span:
     __slots__ = ("_usage", "kind", "name", "number", "recorded", "session", "tags", "tracked")
 
     def __init__(
-        self, name: str, kind: str = "stage", *, recorded: bool = True, tags: Tags | None = None
+        self, name: str, kind: str = "stage", *, recorded: bool = True, tags: Tags = NO_TAGS
     ) -> None:
         """A `recorded` span goes into every open recording, with its `tags`."""
         self.name, self.kind, self.recorded, self.tags = name, kind, recorded, tags
@@ -64,13 +64,20 @@ class Span:
     @property
     def usage(self) -> Usage:
         """The figures. Until the span ends they are those so far, on a new reading each time."""
+        if self.session is None:
+            return Usage(0.0, reason="the span has not begun")
         if self.tracked is None:
-            return (
-                self.session.usage_now(self) if self.session else Usage(0.0, reason="the span has not begun")
-            )
+            self.session.edge(EdgeRequest())
+            return self.last_usage
         if self._usage is None:
             self._usage = self.tracked.usage()
         return self._usage
+
+    @property
+    def last_usage(self) -> Usage:
+        """The figures up to the last edge, without a new reading."""
+        tracked = self._up_to_the_last_edge()
+        return tracked.usage() if tracked else Usage(0.0, reason="the span is not running")
 
     def revised(self) -> Usage:
         """`usage`, worked out again with what has since been learnt about the context's size."""
@@ -89,8 +96,8 @@ class EdgeRequest(Struct):
     """Wait for the driver only if something was seen to change, or such waits have taken little time."""
     unless_kept: bool = False
     """End the spans only if none of them has left memory in use."""
-    optional: bool = False
-    """Take no edge at all where a quick one would not wait for the driver."""
+    just_read: bool = False
+    """None of the job's code has run since the last edge, so its reading serves if it is recent."""
     holding: bool = False
     """Only a hold has changed since the previous edge."""
     always_write: bool = False
@@ -167,18 +174,10 @@ class Session:
             try:
                 self._requests.append(request)
                 for each in self._requests:
-                    if self._is_needed(each):
+                    if not self._closed and (each.begin or self._tracker.spans):
                         self._take_edge(each)
             finally:
                 self._requests.clear()
-
-    def _is_needed(self, request: EdgeRequest) -> bool:
-        if self._closed or not (request.begin or self._tracker.spans):
-            return False
-        if request.optional:
-            with Guard():
-                return self._readings.is_worth_asking()
-        return True
 
     def _take_edge(self, request: EdgeRequest) -> None:
         edge = Edge(self.by, 0.0, holding=request.holding)
@@ -194,6 +193,9 @@ class Session:
 
     def _read(self, edge: Edge, request: EdgeRequest) -> None:
         tracker = self._tracker
+        if request.just_read and self._readings.is_recent(time := now()):
+            edge.t = round(time, 6)
+            return
         if self._readings.restate:  # a new recording could not work these out
             edge.contexts = {
                 uuid: level.context.size for uuid, level in tracker.levels.items() if level.context
@@ -234,12 +236,10 @@ class Session:
         with self.lock:
             return self._tracker.so_far(span.number) if span.number in self._tracker.spans else None
 
-    def usage_now(self, span: Span) -> Usage:
-        """A running span's figures, on a new reading."""
-        with self.lock:
-            self.edge(EdgeRequest())
-            tracked = self.so_far(span)
-            return tracked.usage() if tracked else Usage(0.0, reason="the span is not running")
+    def glance(self) -> None:
+        """Take a quick edge, if there is time for it to wait for the driver."""
+        if self._readings.budget.allows(now()):
+            self.edge(EdgeRequest(quick=True))
 
     def start_recording(self, output: Output, span: Span) -> None:
         """Begin `span`, and from its first edge on write to `output`."""

@@ -7,7 +7,10 @@ import tempfile
 import weakref
 from contextlib import ExitStack, suppress
 
+from msgspec import structs
+
 from gpuprobe import _json, _process, driver
+from gpuprobe.accounting.edges import Edge
 from gpuprobe.errors import RecordingError
 from gpuprobe.recording.lines import Lines
 from gpuprobe.recording.records import FORMAT, Facts, Header, NoteRecord, Record, now, wall_clock
@@ -17,6 +20,10 @@ StrPath = str | os.PathLike[str]
 
 def line_of(record: Record) -> bytes:
     """A record as it stands in the file."""
+    if isinstance(record, Edge) and record.allocators:
+        record = structs.replace(
+            record, allocators={uuid: each.brief() for uuid, each in record.allocators.items()}
+        )
     return _json.encode(record) + b"\n"
 
 
