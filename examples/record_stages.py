@@ -2,7 +2,7 @@
 
     GPUPROBE_SIMULATE=1x24GiB python examples/record_stages.py [FILE]
 
-Leave GPUPROBE_SIMULATE out on a real card. With a FILE, `gpuprobe report FILE` shows it again.
+Leave GPUPROBE_SIMULATE out on a real GPU. With a FILE, `gpuprobe report FILE` shows it again.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Take a card, make it look small, and check that a batch size search backs off.
+"""Take a GPU, make it look small, and check that a batch size search backs off.
 
 With no GPU: GPUPROBE_SIMULATE=2x24GiB python examples/select_and_hold.py
 """

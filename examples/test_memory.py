@@ -1,4 +1,4 @@
-"""A suite for real and simulated cards alike. It needs no framework: pytest --gpu-report examples"""
+"""A suite for real and simulated GPUs alike. It needs no framework: pytest --gpu-report examples"""
 
 import subprocess
 import sys
@@ -63,5 +63,5 @@ def test_falls_back_when_memory_is_short(gpu_hold):
     try:
         gpu_hold(leave="1GiB")
     except gpuprobe.NoFreeGPU as error:
-        pytest.skip(f"others are on the card: {error}")
+        pytest.skip(f"others are on the GPU: {error}")
     assert run_batch(3 * 2**30) == 768 * 2**20

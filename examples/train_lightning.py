@@ -13,7 +13,7 @@ from gpuprobe_lightning import GPUProbeCallback
 
 
 def pretend(mib: int) -> None:
-    """On the CPU torch puts nothing on a card, so take memory and time there as a larger model would."""
+    """On the CPU torch puts nothing on a GPU, so take memory and time there as a larger model would."""
     if not torch.cuda.is_available():
         with gpuprobe.testing.allocate(f"{mib}MiB"):
             gpuprobe.testing.busy(0.03)

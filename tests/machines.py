@@ -4,10 +4,8 @@ import functools
 import itertools
 import json
 import os
-import re
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -16,18 +14,9 @@ import stand_in_driver
 from gpuprobe.driver.simulator import parse_gpus
 from program_tools import GIB, MIB, wait_until
 
-__all__ = ["GIB", "MIB", "PRELUDE", "TESTS", "Machine", "has_gpu", "wait_until"]
+__all__ = ["GIB", "MIB", "TESTS", "Machine", "has_gpu", "wait_until"]
 
 TESTS = Path(__file__).parent
-PROGRAM = re.compile(r"(?P<file>[\w/]+\.py)(::(?P<function>\w+))?")
-
-PRELUDE = """\
-import json, os, subprocess, sys, time
-import gpuprobe
-MIB, GIB = 2**20, 2**30
-def show(value):
-    print(json.dumps(value, default=lambda figures: __import__("dataclasses").asdict(figures)), flush=True)
-"""
 
 
 _OUTER_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "GPUPROBE_SIMULATE"}
@@ -144,23 +133,15 @@ class Machine:
 
         `"topic.py::function"` calls that function of `programs/topic.py` with `arguments`, which must be
         JSON, and prints what it returns. `"script.py"` runs the whole file with them on its command line.
-        Anything else is code, which has PRELUDE's names.
         """
-        command = [sys.executable, *self._command(program, arguments)]
+        name, _, function = program.partition("::")
+        if function:
+            command = [TESTS / "call_program.py", self.programs / name, function, *map(json.dumps, arguments)]
+        else:
+            command = [self.programs / name, *map(str, arguments)]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": self.folder} | options
-        self._started.append(subprocess.Popen(command, text=True, **options))
+        self._started.append(subprocess.Popen([sys.executable, *command], text=True, **options))
         return self._started[-1]
-
-    def _command(self, program, arguments):
-        named = PROGRAM.fullmatch(program)
-        if named and named["function"]:
-            file = self.programs / named["file"]
-            return [TESTS / "call_program.py", file, named["function"], *map(json.dumps, arguments)]
-        if named:
-            return [self.programs / named["file"], *map(str, arguments)]
-        script = self.folder / f"script_{next(self._numbers)}.py"
-        script.write_text(PRELUDE + textwrap.dedent(program), encoding="utf-8")
-        return [script, *map(str, arguments)]
 
     def run(self, program, *arguments, **options):
         """Run a program to its end, which must be a success."""
@@ -175,12 +156,8 @@ class Machine:
 
     def neighbour(self, size, device=0, duty=0):
         """Someone else's job, on the GPU by the time this returns."""
-        code = f"""
-            block = gpuprobe.testing.allocate({size!r}, device={device})
-            print("ready", flush=True)
-            gpuprobe.testing.busy(600, duty={duty}, device={device}) if {duty} else time.sleep(600)
-        """
-        process = self.start(code, env=os.environ | {stand_in_driver.NEIGHBOUR_VARIABLE: "1"})
+        environment = os.environ | {stand_in_driver.NEIGHBOUR_VARIABLE: "1"}
+        process = self.start(str(TESTS / "programs" / "neighbour.py"), size, device, duty, env=environment)
         assert process.stdout.readline() == "ready\n"
         return process
 

@@ -2,14 +2,6 @@
 
 import json
 import shutil
-import textwrap
-
-HEADER = """\
-import os, subprocess, sys, time
-import pytest
-import gpuprobe
-from suite_tools import KEPT, allocate, busy, log, tell, use, wait_for
-"""
 
 
 class Suite:
@@ -22,10 +14,6 @@ class Suite:
         """Take `programs/<program>` as a test module. It can import from `suite_tools`."""
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(self._programs / program, self.path / name)
-
-    def write(self, code, name="test_it.py"):
-        """A test module, with HEADER's names."""
-        (self.path / name).write_text(HEADER + textwrap.dedent(code), encoding="utf-8")
 
     def run(self, *arguments):
         (self.path / "log.txt").unlink(missing_ok=True)

@@ -39,10 +39,6 @@ def program(name, *arguments):
     return "--", sys.executable, PROGRAMS / name, *arguments
 
 
-def python(code):
-    return "--", sys.executable, "-c", code
-
-
 def read_until(terminal, text):
     seen = b""
     while text.encode() not in seen:
