@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
-from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance, inner_edge
+from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance, inner_edge, look_ahead
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
 from pytest_gpuprobe.figures import left_memory, may_have_left
@@ -126,6 +126,8 @@ class UsageTracker:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """Note how a phase went, and after the teardown end the test's span."""
+        if call.when == "teardown":
+            look_ahead()  # the sampler works while pytest makes the report
         report = yield
         attempt = self._running_attempt()
         if attempt and attempt.item is item:

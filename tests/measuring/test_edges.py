@@ -40,3 +40,9 @@ def test_needless_waits_are_held_to_a_hundredth_of_the_time():
             budget.spend(0.001)
             waits += 1
     assert 1000 <= waits <= 1021
+
+
+def test_looking_ahead_saves_readings_and_misses_no_block(machine):
+    kept, readings = machine.value("edges.py::edges_after_looking_ahead")
+    assert kept == [0, 2] * 100
+    assert readings < 200

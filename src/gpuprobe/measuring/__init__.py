@@ -2,7 +2,7 @@
 
 from gpuprobe.accounting.edges import Tags
 from gpuprobe.measuring.blocks import LiveUsage, measure
-from gpuprobe.measuring.current import edge, glance, holding, inner_edge
+from gpuprobe.measuring.current import edge, glance, holding, inner_edge, look_ahead
 from gpuprobe.measuring.recorder import Recorder, record
 from gpuprobe.measuring.session import Span
 from gpuprobe.measuring.stages import mark, stage
@@ -18,6 +18,7 @@ __all__ = [
     "glance",
     "holding",
     "inner_edge",
+    "look_ahead",
     "mark",
     "measure",
     "record",

@@ -83,6 +83,12 @@ def inner_edge() -> None:
         _own.edge(EdgeRequest())
 
 
+def look_ahead() -> None:
+    """Call it when the job's code has finished and an edge will follow, to save that edge its wait."""
+    if _own:
+        _own.look_ahead()
+
+
 def glance() -> None:
     """Like `inner_edge`, but only while such readings take under 1% of the time."""
     if _own:

@@ -64,7 +64,7 @@ class Readings:
         self._bare_contexts: dict[str, int] = {}
         self._out_of_step = False
         """Whether an allocator was resized since the driver last answered."""
-        self._complete_at = -math.inf
+        self._complete_at = self._looked_ahead_at = -math.inf
         self.budget = WaitBudget(now())
 
     @cached_property
@@ -75,8 +75,20 @@ class Readings:
         """Whether the last edge had a sound reading of everything, less than a sample ago."""
         return time - self._complete_at < _RECENT and not self.restate
 
-    def _is_due(self, client: SamplerClient, time: float) -> bool:
-        return self.budget.allows(time) or client.news or self._out_of_step or self.restate
+    def look_ahead(self) -> None:
+        """Have the sampler poll now. If it finds nothing, an edge that follows at once need not ask."""
+        client, time = self._connection.client, now()
+        if client and client.check_for_news(time):
+            self._looked_ahead_at = time
+
+    def _must_ask(self, client: SamplerClient, time: float, quick: bool) -> bool:
+        looked_ahead, self._looked_ahead_at = time - self._looked_ahead_at < _RECENT, -math.inf
+        if self._out_of_step or self.restate:
+            return True
+        if looked_ahead and client.check_found_nothing():
+            self._complete_at = time
+            return False
+        return not quick or self.budget.allows(time) or client.news
 
     def take(self, edge: Edge, *, quick: bool, last: bool) -> None:
         """Set the edge's time and readings. A `last` edge leaves no span open."""
@@ -91,7 +103,7 @@ class Readings:
             return
         self._read_allocators(edge, active)
         self._read_holds(edge)
-        if not trouble and (not quick or self._is_due(client, edge.t)):
+        if not trouble and self._must_ask(client, edge.t, quick):
             trouble = self._read_driver(client, edge, active, last)
             if quick:
                 self.budget.spend(now() - edge.t)

@@ -236,6 +236,12 @@ class Session:
         with self.lock:
             return self._tracker.so_far(span.number) if span.number in self._tracker.spans else None
 
+    def look_ahead(self) -> None:
+        """Let the sampler get on with the reading of an edge that is about to come."""
+        with self.lock:
+            if self._tracker.spans and not self._requests:
+                self._readings.look_ahead()
+
     def glance(self) -> None:
         """Take a quick edge, if there is time for it to wait for the driver."""
         if self._readings.budget.allows(now()):

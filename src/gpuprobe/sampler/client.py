@@ -17,6 +17,7 @@ _LAUNCH_WAIT = 20.0
 """For Python to start, which says nothing about the driver and can be slow on a busy machine."""
 _START_WAIT = 2.0
 _ANSWER_WAIT = 1.0
+_CHECK_WAIT = 0.001
 
 
 class SamplerClient:
@@ -36,6 +37,7 @@ class SamplerClient:
         self._too_slow: str | None = NO_ANSWER
         self._greeted = self._awaiting_answer = self._contexts_matter = False
         self._deadline = 0.0
+        self._awaiting_check = False
         self._sampler: SamplerProcess | None = None
         try:
             self._sampler = SamplerProcess(by, root)
@@ -64,6 +66,9 @@ class SamplerClient:
     def _take_note(self, message: messages.FromSampler) -> None:
         if isinstance(message, messages.Answer | messages.News):
             self.news = isinstance(message, messages.News)
+        elif isinstance(message, messages.Checked):
+            self.news = message.news
+            self._awaiting_check = False
         elif isinstance(message, messages.Hello):
             self._greeted = True
         elif isinstance(message, messages.Speed):
@@ -110,6 +115,19 @@ class SamplerClient:
             self._awaiting_answer = False
         elif isinstance(message, messages.Answer):
             self._awaiting_answer, self.late_answer = False, message.gpus
+
+    def check_for_news(self, time: float) -> bool:
+        """Have the sampler poll now, without waiting for it. Returns whether it could be asked."""
+        if self.news or self._awaiting_answer or self._too_slow or self._awaiting_check:
+            return False
+        self.news = self._awaiting_check = True
+        self.send(messages.AnyNews(time))
+        return True
+
+    def check_found_nothing(self) -> bool:
+        """Whether the sampler has said, or says in a moment, that it has no news."""
+        self._wait_until(lambda: not self._awaiting_check, _CHECK_WAIT)
+        return not self.news
 
     def _ask(self, request: messages.FromJob) -> messages.Reply | None:
         self._deadline = now() + _ANSWER_WAIT

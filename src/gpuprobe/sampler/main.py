@@ -105,6 +105,9 @@ class Sampler:
         if isinstance(message, messages.Read):
             self._wake()
             self._answer(message)
+        elif isinstance(message, messages.AnyNews):
+            self.machine.poll_for_edge(message.time)
+            self.send(messages.Checked(self.machine.has_news()))
         elif isinstance(message, messages.OpenFile):
             self._wake()
             self.machine.writer.open(message.key, descriptors[0])

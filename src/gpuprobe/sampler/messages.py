@@ -62,6 +62,12 @@ class Read(_Message, frozen=True):
     """No span will be open after this edge."""
 
 
+class AnyNews(_Message, frozen=True):
+    """Asks for a `Checked`, which may save the next edge its wait for an `Answer`."""
+
+    time: float
+
+
 class ListProcesses(_Message, frozen=True):
     """After `Unmatched`: asks for a `ProcessSizes`."""
 
@@ -101,6 +107,12 @@ class News(_Message, frozen=True):
     """Something has changed since the last `Answer`."""
 
 
+class Checked(_Message, frozen=True):
+    """Whether, on a new poll, an `Answer` would have said anything."""
+
+    news: bool
+
+
 class Probing(_Message, frozen=True):
     """The next message will be late, since a context's size is being learnt."""
 
@@ -137,9 +149,9 @@ class ProcessSizes(_Message, frozen=True):
     sizes: dict[int, int]
 
 
-FromJob = Start | Configure | OpenFile | CloseFile | Read | ListProcesses | Matched
+FromJob = Start | Configure | OpenFile | CloseFile | Read | AnyNews | ListProcesses | Matched
 Reply = Answer | NeedContexts | Unmatched | ProcessSizes
-FromSampler = Hello | Speed | Failed | Unwritable | News | Probing | BareContext | Reply
+FromSampler = Hello | Speed | Failed | Unwritable | News | Checked | Probing | BareContext | Reply
 
 decode_from_job = _json.Decoder[FromJob](FromJob).decode
 decode_from_sampler = _json.Decoder[FromSampler](FromSampler).decode

@@ -7,7 +7,7 @@ import psutil
 
 import gpuprobe
 from gpuprobe.allocators import ALLOCATORS, AllocatorReading
-from gpuprobe.measuring import inner_edge
+from gpuprobe.measuring import Span, edge, inner_edge, look_ahead
 from gpuprobe.sampler.client import SamplerClient
 from gpuprobe.testing import allocate
 from program_tools import MIB
@@ -69,3 +69,18 @@ def allocator_grows_between_its_reading_and_the_drivers():
             SamplerClient.read = grow_around_the_reading
         SamplerClient.read = read_driver
     return usage.added // MIB, usage.kept // MIB, list(usage.kept_parts)
+
+
+def edges_after_looking_ahead():
+    """What each of 200 spans kept, of which every other one leaves a block just before it ends."""
+    blocks, kept, asked = [allocate(0)], [], []
+    read_driver = SamplerClient.read
+    with gpuprobe.measure():
+        SamplerClient.read = lambda *given, **options: asked.append(1) or read_driver(*given, **options)
+        for number in range(200):
+            edge(begin=[span := Span("test")], quick=True, just_read=True)
+            blocks.append(allocate(2 * MIB * (number % 2)))
+            look_ahead()
+            edge(end=[span])
+            kept.append(span.usage.kept // MIB)
+    return kept, len(asked)
