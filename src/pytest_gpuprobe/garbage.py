@@ -12,7 +12,7 @@ from gpuprobe.units import MIB
 
 _LARGE = 16 * MIB
 """A leftover of this size always gets a full collection."""
-_TIME_SHARE = 0.05
+_TIME_SHARE = 0.01
 _YOUNG, _ALL = 1, 2
 """Arguments of `gc.collect`."""
 _LINGER_STEPS, _LINGER_STEP = 5, 0.05
@@ -22,7 +22,10 @@ class GarbageCollector:
     """Collects young garbage at once, and old garbage if there is reason to look for it."""
 
     def __init__(self, *, thorough: bool) -> None:
-        """Unless `thorough`, full collections for small amounts take at most a twentieth of the time."""
+        """Full collections for small amounts take at most 1% of the time.
+
+        If `thorough`, there is also one after each test whose own garbage may have grown old.
+        """
         self._thorough = thorough
         self._own_collections = 0
         self._collections_at_start = 0
@@ -36,8 +39,8 @@ class GarbageCollector:
         """Collect what a test has left. `left` gives that in bytes, on a new reading each time."""
         may_be_old = self._promoting_collections() != self._collections_at_start
         self._collect(_YOUNG)
-        affordable = self._thorough or time.monotonic() >= self._next_full
-        worth_a_full_collection = 1 if may_be_old and affordable else _LARGE
+        affordable = time.monotonic() >= self._next_full
+        worth_a_full_collection = 1 if affordable or (self._thorough and may_be_old) else _LARGE
         if left() >= worth_a_full_collection:
             self.collect_all()
             inner_edge()

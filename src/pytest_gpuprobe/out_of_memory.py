@@ -8,8 +8,8 @@ import pytest
 _WORDS = re.compile(
     "|".join(
         [
-            r"(CUDA|GPU|RESOURCE_EXHAUSTED).{0,80}out.of.memory",
-            r"(?<!java\.lang\.)(?<!ray\.exceptions\.)OutOfMemoryError|gpuprobe\.errors\.OutOfMemory",
+            r"\b(CUDA|GPU|RESOURCE_EXHAUSTED)\b.{0,80}out.of.memory|CUDA_ERROR_OUT_OF_MEMORY",
+            r"(?<!java\.lang\.)(?<!ray\.exceptions\.)OutOfMemoryError:|gpuprobe\.errors\.OutOfMemory:",
             r"cudaErrorMemoryAllocation|Allocation on device",
             r"CU(BLAS|DNN|SOLVER|SPARSE|TENSOR|FFT|RAND)_\w*ALLOC(ATION)?_FAILED(?<!HOST_ALLOCATION_FAILED)",
             r"RESOURCE_EXHAUSTED.{0,80}Failed to allocate",  # XLA
@@ -34,7 +34,8 @@ def is_out_of_memory(error: BaseException | None, stderr: str = "", depth: int =
     """
     if error is None or depth > _DEEPEST_CAUSE or isinstance(error, AssertionError | pytest.fail.Exception):
         return False
-    if members := getattr(error, "exceptions", None):
+    members = getattr(error, "exceptions", None)
+    if members and isinstance(members, tuple | list):
         return all(is_out_of_memory(member, stderr, depth + 1) for member in members)
     if any(map(_says_so, _texts(error, stderr))):
         return True
@@ -45,7 +46,7 @@ def _texts(error: BaseException, stderr: str) -> list[object]:
     """Everything in which an error may name its cause."""
     if isinstance(error, subprocess.CalledProcessError):
         return [error.stderr, error.output, stderr]
-    class_names = [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__]
+    class_names = [f"{kind.__module__}.{kind.__name__}:" for kind in type(error).__mro__]
     messages = [vars(error).get(name) for name in _MESSAGE_ATTRIBUTES]
     return [*error.args, *class_names, *messages]
 

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import RecordingError
+from gpuprobe._guard import Guard
 from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance, inner_edge, look_ahead
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
@@ -142,7 +143,8 @@ class UsageTracker:
         if not report.passed:
             attempt.passed = False
         if report.failed:
-            self.on_failure(attempt, call, report)
+            with Guard():
+                self.on_failure(attempt, call, report)
         if call.excinfo:
             attempt.failures.append(call.excinfo)
 

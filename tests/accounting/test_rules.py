@@ -98,6 +98,7 @@ def test_the_high_of_direct_memory_counts_only_what_a_sample_proves(now, expecte
     [
         (change(job_max=1500, children_max=1000), Reserved(), 1500),  # the two highs did not coincide
         (change(AllocatorReading(peak=300), job_max=1500, children_max=1000), Reserved(400, 400), 2200),
+        (change(AllocatorReading(peak=400, caveats=("vanished_cache",))), Reserved(0, 400), 500),
         (change(job_max=9000, held=8000), Reserved(), 900),  # a hold came, so the samples mislead
     ],
 )

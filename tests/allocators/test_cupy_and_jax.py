@@ -1,7 +1,10 @@
+import sys
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 
+from gpuprobe.allocators.unreadable import UnreadableAllocator
 from machines import GIB, MIB
 
 
@@ -97,3 +100,15 @@ def test_what_numba_has_put_off_freeing_is_not_kept(machine):
         pytest.skip("needs Numba")
     machine.real_driver()
     assert machine.value("numba_spans.py::freed_and_kept") == [[256, 0], [64, 64]]
+
+
+def test_a_cupy_pool_that_is_not_read_counts_once(machine):
+    machine.real_cupy("1x24GiB")
+    assert machine.value("cupy_spans.py::arrays_of_pools_that_are_not_read") == [300, 200, 0, 0]
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(None, False), (0, False), (1, True)])
+def test_tensorflow_counts_only_once_it_has_a_gpu(monkeypatch, gpus, expected):
+    context = None if gpus is None else SimpleNamespace(_num_gpus=gpus)
+    monkeypatch.setitem(sys.modules, "tensorflow.python.eager.context", SimpleNamespace(_context=context))
+    assert UnreadableAllocator().attach(lambda: None) is expected

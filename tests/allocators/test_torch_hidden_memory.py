@@ -13,6 +13,9 @@ def test_a_graphs_pool_is_in_use_for_as_long_as_the_graph_lives(machine):
         "dropped": [0, -2048],
         "reset": [0, -100],
         "passing": [512, 0],
+        "tensor beside a passing one": [900, 0],
+        "tensor before one is dropped": [400, -500],
+        "output dropped": [600, 600],
     }
 
 

@@ -1,10 +1,13 @@
 """A context's size is learnt once, so that a block made along with one is counted."""
 
+import fcntl
+import os
 import sys
 
 import pytest
 
 from gpuprobe import read
+from gpuprobe.driver.nvidia import context_file
 from gpuprobe.driver.nvidia.context_probe import size_from
 from machines import MIB
 
@@ -78,3 +81,21 @@ def test_an_outer_recording_does_not_count_the_process_that_finds_out(machine, r
 def test_the_size_is_that_of_the_one_row_that_rose_and_fell(before, during, after, size):
     rows = [{pid: mib * MIB for pid, mib in each.items()} for each in (before, during, after)]
     assert size_from(*rows) == (size and size * MIB)
+
+
+def test_a_process_that_keeps_the_file_locked_costs_only_the_size(machine, remembered, tmp_path):
+    machine.real_bindings()
+    machine.value("with_the_context.py::in_a_span", 100)
+    (path,) = tmp_path.glob("cache/gpuprobe/*")
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert machine.value("with_the_context.py::in_a_span", 100)[:2] == [0, True]
+
+
+def test_a_try_that_failed_is_not_repeated_for_an_hour(tmp_path):
+    path = tmp_path / "size"
+    assert context_file.is_due(path)
+    context_file.write(path, None)
+    assert not context_file.is_due(path)
+    os.utime(path, (0, 0))
+    assert context_file.is_due(path)

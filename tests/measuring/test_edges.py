@@ -2,8 +2,9 @@
 
 import pytest
 
+from gpuprobe._time import TimeBudget
 from gpuprobe.allocators import AllocatorReading
-from gpuprobe.measuring.readings import WaitBudget, needs_the_driver
+from gpuprobe.measuring.readings import needs_the_driver
 from machines import MIB
 
 
@@ -34,7 +35,7 @@ def test_a_quick_edge_asks_the_driver_when_an_allocator_has_been_to_it(reading, 
 
 
 def test_needless_waits_are_held_to_a_hundredth_of_the_time():
-    budget, waits = WaitBudget(0.0), 0
+    budget, waits = TimeBudget(0.0), 0
     for step in range(100_000):  # 100 seconds
         if budget.allows(step / 1000):
             budget.spend(0.001)

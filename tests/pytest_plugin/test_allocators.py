@@ -41,8 +41,9 @@ def test_a_lower_bound_is_shown_as_one_and_decides_only_what_it_can(suite, machi
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="the collector's generations differ")
-def test_small_leftovers_cost_no_full_collection_unless_they_may_be_old_garbage(suite):
+def test_small_leftovers_cost_few_full_collections_yet_old_garbage_is_no_leak(suite):
     suite.copy("small_leftovers.py")
-    result = suite.report()
+    result = suite.report("--gpu-leaks=warn")
     assert list(mib(result, "kept").values()) == [2] * 20 + [0]
-    assert suite.log()[:23] == ["1"] * 22 + ["2"]
+    assert suite.log().count("1") > 40  # each test ran twice, to confirm its leak
+    assert suite.log().count("2") < 15

@@ -10,6 +10,11 @@ class LibraryError(Exception):
     pass
 
 
+class OddError(Exception):
+    def exceptions(self):
+        return []
+
+
 @pytest.mark.parametrize(
     "error",
     [
@@ -35,6 +40,9 @@ def test_errors_of_other_libraries_are_recognised(error):
     "error",
     [
         MemoryError(),
+        AttributeError("module 'torch' has no attribute 'OutOfMemoryError'"),
+        ValueError("gpu_count must be set or you may run out of memory"),
+        OddError("its `exceptions` is a method"),
         AssertionError("CUDA out of memory"),
         RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes"),
         RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED"),

@@ -23,3 +23,8 @@ def test_fragments_on_any_stream_are_not_left(machine, seed, allocator):
     most, added = machine.value("leave_with_caches.py::most_that_fits_in_pieces", seed)
     assert 460 <= most <= 512
     assert added == 0
+
+
+def test_a_cache_that_cannot_be_filled_makes_the_hold_raise(machine):
+    machine.real_torch("1x24GiB")
+    assert "2.93 GiB cached" in machine.value("leave_with_caches.py::cached_in_a_users_own_pool")

@@ -104,7 +104,12 @@ def peak_with_context(before: Level, change: Change, reserved: Reserved, direct:
     driver = change.driver
     if samples_show_all(before, change, reserved):
         return max(driver.job_max - change.held, direct + driver.children)
-    return change.allocator.peak + high + driver.children_max
+    allocator = change.allocator
+    if "vanished_cache" not in allocator.caveats:
+        return allocator.peak + high + driver.children_max
+    # What has left the allocator's count may be what is now direct, so it is not added to its own peak.
+    beside_the_peak = direct_high(before, change, reserved, direct - (reserved.high - reserved.now))
+    return max(allocator.peak + beside_the_peak, allocator.used + direct) + driver.children_max
 
 
 def lowest_direct(before: Level, change: Change, reserved: Reserved, direct: int, high: int) -> list[int]:

@@ -7,11 +7,12 @@ from msgspec import Struct, structs
 
 from gpuprobe._json import Bytes
 
-Caveat = Literal["failed_request", "unreported_cache", "unreadable"]
+Caveat = Literal["failed_request", "unreported_cache", "vanished_cache", "unreadable"]
 """Why a reading is less than the whole story.
 
 - `failed_request`: it took memory from the driver for a request that then failed, and gave it back.
 - `unreported_cache`: it was used, and does not say how much it has taken from the driver.
+- `vanished_cache`: memory that it took from the driver is no longer in its count, so may pass for direct.
 - `unreadable`: a library may be reusing memory that it does not tell us about. Only this one lasts.
 """
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from gpuprobe import driver
 from gpuprobe._guard import Guard
 from gpuprobe.allocators.base import UNREADABLE, Allocator, AllocatorReading, Cache, fill
 
@@ -92,18 +93,23 @@ class CupyAllocator(Allocator):
     def _allocator_owner(self) -> object:
         return getattr(self._cupy.cuda.get_allocator(), "__self__", None)
 
+    def _is_plain_pool(self, pool: object) -> bool:
+        """One over managed memory is not, since the driver does not charge that to the process."""
+        cuda = self._cupy.cuda
+        if not isinstance(pool, cuda.MemoryPool):
+            return False
+        return any(each is cuda.memory._malloc for each in gc.get_referents(pool))
+
     def _find_pools(self) -> None:
         for pool in (self._cupy.get_default_memory_pool(), self._allocator_owner()):
-            if isinstance(pool, self._cupy.cuda.MemoryPool):
+            if self._is_plain_pool(pool):
                 for ordinal, part in enumerate(_pools_by_ordinal(pool)):
                     self._pools[ordinal].add(part)
 
     def _is_readable(self) -> bool:
         """Whether the allocator is a pool of CuPy's, or none. RMM's and the asynchronous one are not."""
         cuda = self._cupy.cuda
-        return isinstance(self._allocator_owner(), cuda.MemoryPool) or cuda.get_allocator() is (
-            cuda.memory._malloc
-        )
+        return self._is_plain_pool(self._allocator_owner()) or cuda.get_allocator() is cuda.memory._malloc
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
         """A reading of each GPU."""
@@ -126,7 +132,9 @@ class CupyAllocator(Allocator):
         # `free_all_blocks` cannot be wrapped, and other memory may have taken the cache's place unseen.
         exact = (used, reserved) == (count.used, count.reserved)
         filled = min(used, self._filled[ordinal])
-        return AllocatorReading(used - filled, peak - filled, reserved, max(reserved, count.reserved), exact)
+        caveats = ("vanished_cache",) if count.reserved > reserved else ()
+        reserved_peak = max(reserved, count.reserved)
+        return AllocatorReading(used - filled, peak - filled, reserved, reserved_peak, exact, caveats)
 
     def release_cache(self) -> None:
         """Give the driver back what CuPy can."""
@@ -168,8 +176,10 @@ class CupyAllocator(Allocator):
 
         before, _ = self._sizes(ordinal)
         # Leaving a `Device` block sets the earlier GPU again, which would give that one a context.
-        for pool in list(self._pools[ordinal]) if self._current() == ordinal else ():
-            fill(pool.free_bytes(), take)
+        if self._current() in driver.cuda().contexts():
+            with self._cupy.cuda.Device(ordinal):
+                for pool in list(self._pools[ordinal]):
+                    fill(pool.free_bytes(), take)
         taken = self._sizes(ordinal)[0] - before
         self._filled[ordinal] += taken
         return give_back

@@ -5,7 +5,12 @@ from collections.abc import Callable, Iterable
 
 from gpuprobe.allocators.base import UNREADABLE, Allocator, AllocatorReading, Cache
 
-_MODULES = ("tensorflow", "rmm")
+
+def _tensorflow_has_a_gpu() -> bool:
+    """Other libraries import TensorFlow and never start it. Its public functions would."""
+    context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
+    gpus = getattr(context, "_num_gpus", 0)
+    return isinstance(gpus, int) and gpus > 0
 
 
 class UnreadableAllocator(Allocator):
@@ -16,12 +21,12 @@ class UnreadableAllocator(Allocator):
 
     def attach(self, edge: Callable[[], None]) -> bool:
         """Whether such a library may be using a GPU."""
-        return self._always or not sys.modules.keys().isdisjoint(_MODULES)
+        return self._always or sys.modules.get("rmm") is not None or _tensorflow_has_a_gpu()
 
     def read(self, ordinals: Iterable[int]) -> dict[int, AllocatorReading]:
-        """A reading of each GPU."""
+        """For each GPU, only that memory may be reused unseen."""
         return dict.fromkeys(ordinals, UNREADABLE)
 
     def cache(self, ordinal: int) -> Cache:
-        """What such a library still has cached."""
+        """Its size is unknown."""
         return Cache(None)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from gpuprobe.recording.records import GapRecord, Record, now
+from gpuprobe._time import now
+from gpuprobe.recording.records import GapRecord, Record
 from gpuprobe.recording.writer import Sink
 from gpuprobe.sampler import messages
 from gpuprobe.sampler.client import SamplerClient

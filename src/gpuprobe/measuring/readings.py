@@ -5,36 +5,17 @@ from collections.abc import Callable
 from functools import cached_property
 
 from gpuprobe import driver
+from gpuprobe._time import TimeBudget, now
 from gpuprobe.accounting.edges import Edge
 from gpuprobe.allocators import ALLOCATORS, Allocator, AllocatorReading
 from gpuprobe.measuring.connection import Connection
-from gpuprobe.recording.records import now
 from gpuprobe.sampler.client import NO_ANSWER, SamplerClient
 
-_WAIT_SHARE = 0.01
-_WAIT_BURST = 0.02
 _RECENT = 0.002
 _NOTHING_ALLOCATED = AllocatorReading()
 
 HELD: dict[str, int] = {}
 """The bytes of this process's holds, by UUID."""
-
-
-class WaitBudget:
-    """Quick edges spend at most 1% of the time on readings that are unlikely to say anything new."""
-
-    def __init__(self, time: float) -> None:
-        self._seconds, self._time = _WAIT_BURST, time
-
-    def allows(self, time: float) -> bool:
-        """Whether there is time left for one."""
-        self._seconds = min(_WAIT_BURST, self._seconds + (time - self._time) * _WAIT_SHARE)
-        self._time = time
-        return self._seconds > 0
-
-    def spend(self, seconds: float) -> None:
-        """Take note of one."""
-        self._seconds = max(-_WAIT_BURST, self._seconds - seconds)
 
 
 def needs_the_driver(before: AllocatorReading, reading: AllocatorReading) -> bool:
@@ -65,7 +46,8 @@ class Readings:
         self._out_of_step = False
         """Whether an allocator was resized since the driver last answered."""
         self._complete_at = self._looked_ahead_at = -math.inf
-        self.budget = WaitBudget(now())
+        self.budget = TimeBudget(now())
+        """For the waits of quick edges."""
 
     @cached_property
     def _cuda(self) -> driver.Cuda:

@@ -10,12 +10,13 @@ from msgspec import Struct, structs
 
 from gpuprobe import driver
 from gpuprobe._guard import Guard, warn
+from gpuprobe._time import now
 from gpuprobe.accounting.edges import NO_TAGS, Edge, SpanStart, Tags
 from gpuprobe.accounting.figures import Usage
 from gpuprobe.accounting.spans import SpanTracker, TrackedSpan
 from gpuprobe.measuring.connection import Connection, Output
 from gpuprobe.measuring.readings import Readings
-from gpuprobe.recording.records import EndRecord, now
+from gpuprobe.recording.records import EndRecord
 
 _CLOSE_WAIT = 2.0
 _numbers = itertools.count(1)

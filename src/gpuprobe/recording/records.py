@@ -3,9 +3,7 @@
 `by` names the process that a record is about, and `t` is a time on the machine's monotonic clock.
 """
 
-import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -14,10 +12,6 @@ from gpuprobe._json import Bytes, Seconds
 from gpuprobe.accounting.edges import Edge
 
 FORMAT = 1
-
-# Bound now and wrapped, so that a suite which freezes or mocks the clock does not stop ours.
-now = partial(time.monotonic)
-wall_clock = partial(time.time)
 
 Role = Literal["own", "child", "guessed", "unmatched", "other"]
 """`unmatched` is a PID that does not exist here, as in a container that is shown the host's PIDs. It is

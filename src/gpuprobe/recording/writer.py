@@ -10,10 +10,11 @@ from contextlib import ExitStack, suppress
 from msgspec import structs
 
 from gpuprobe import _json, _process, driver
+from gpuprobe._time import now, wall_clock
 from gpuprobe.accounting.edges import Edge
 from gpuprobe.errors import RecordingError
 from gpuprobe.recording.lines import Lines
-from gpuprobe.recording.records import FORMAT, Facts, Header, NoteRecord, Record, now, wall_clock
+from gpuprobe.recording.records import FORMAT, Facts, Header, NoteRecord, Record
 
 StrPath = str | os.PathLike[str]
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 
 from gpuprobe import _process, driver
+from gpuprobe._time import now
 from gpuprobe.accounting.edges import DriverReading
 from gpuprobe.errors import GPUProbeError
-from gpuprobe.recording.records import now
 from gpuprobe.sampler import messages
 from gpuprobe.sampler.matching import find_own_pid
 from gpuprobe.sampler.process import DIED, SamplerProcess

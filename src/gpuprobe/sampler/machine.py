@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Collection, Sequence
 
 from gpuprobe import driver
+from gpuprobe._time import now
 from gpuprobe.accounting.edges import DriverReading
 from gpuprobe.errors import DriverError
-from gpuprobe.recording.records import now
 from gpuprobe.sampler.gpu_tracker import GPUTracker
 from gpuprobe.sampler.messages import Read, Start
 from gpuprobe.sampler.process_roles import ProcessRoles

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from gpuprobe import _json, driver
 from gpuprobe._guard import Guard
+from gpuprobe._time import now
 from gpuprobe.errors import GPUProbeError
-from gpuprobe.recording.records import now
 from gpuprobe.sampler import messages
 from gpuprobe.sampler.machine import TrackedMachine
 from gpuprobe.sampler.pacing import Pacer

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from msgspec import Struct, structs
 
+from gpuprobe._time import now
 from gpuprobe.driver import Memory, Monitor, steady_reading, unexplained
 from gpuprobe.errors import DriverError
-from gpuprobe.recording.records import now
 
 NO_FIGURES = "the driver gives neither this GPU's memory nor its processes'"
 _CONFIRMATIONS = 3

@@ -105,3 +105,21 @@ def readings_of_the_pool_for_many_arrays():
         _arrays = [cupy.empty(512, cupy.uint8) for _ in range(1000)]
         sys.setprofile(None)
     return sorted(set(calls) & {"_allocated", "_sizes", "_find_pools"}), usage.added
+
+
+def arrays_of_pools_that_are_not_read():
+    """A pool that is never the allocator, and one over memory that the driver does not charge for."""
+
+    def uncharged(size):
+        return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(1 << 40, size, None, 0), 0)
+
+    array(2)
+    pool, managed = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool(uncharged)
+    with gpuprobe.measure() as aside:
+        _block = pool.malloc(300 * MIB)
+    cupy.cuda.set_allocator(managed.malloc)
+    with gpuprobe.measure() as passing:
+        array(200)
+    with gpuprobe.measure() as freed:
+        managed.free_all_blocks()
+    return [aside.added // MIB, passing.added // MIB, passing.kept, freed.kept]

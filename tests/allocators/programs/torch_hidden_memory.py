@@ -23,6 +23,14 @@ def capture(mib):
     return graph
 
 
+def dropped_output():
+    """The output's memory stays the graph's."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = [tensor(500)]
+    return figures(lambda: (tensor(600), outputs.clear()))
+
+
 def graphs():
     tensor(2).zero_()  # loads torch's kernels
     live = [capture(100)]
@@ -36,6 +44,10 @@ def graphs():
         "dropped": figures(lambda: live.pop() and None),
         "reset": figures(live[0].reset),
         "passing": figures(lambda: capture(512) and None),
+        "tensor beside a passing one": figures(lambda: len([capture(500), tensor(400)])),
+        "tensor before one is dropped": figures(lambda: live.append(capture(500)))
+        and figures(lambda: len([tensor(400), live.pop()])),
+        "output dropped": dropped_output(),
     }
 
 

@@ -67,3 +67,18 @@ def most_that_fits_in_pieces(seed):
         while fits(lambda mib, stream=stream: pieces.append(block(mib * MIB, stream)), 20):
             pass
     return 20 * len(pieces), usage.added
+
+
+def cached_in_a_users_own_pool():
+    import torch
+
+    from torch_tools import tensor
+
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        tensor(3000)
+    try:
+        gpuprobe.hold(leave="1GiB")
+    except gpuprobe.NoFreeGPU as error:
+        return str(error)
+    return "it held"

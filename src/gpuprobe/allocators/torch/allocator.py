@@ -9,7 +9,7 @@ from typing import Any
 from gpuprobe.allocators.base import Allocator, AllocatorReading, Cache, Caveat, fill
 from gpuprobe.allocators.torch.counters import PRIVATE_POOLS, RELEASES, STATS, Counters, SharedCounters, wrap
 from gpuprobe.allocators.torch.graphs import GraphPools
-from gpuprobe.allocators.torch.segments import segments
+from gpuprobe.allocators.torch.segments import Segment, segments
 from gpuprobe.allocators.torch.workspaces import Workspaces
 from gpuprobe.units import MIB
 
@@ -65,7 +65,7 @@ class TorchAllocator(Allocator):
         self._started, self._capturing = torch.cuda.is_initialized, torch.cuda.is_current_stream_capturing
         self._empty_cache = torch._C._cuda_emptyCache
         self._counters = SharedCounters(torch)
-        self._graphs = GraphPools(torch)
+        self._graphs = GraphPools(torch, edge)
         self._workspaces = Workspaces(torch)
         for name in RELEASES:
             wrap(torch._C, name, releases)
@@ -86,17 +86,14 @@ class TorchAllocator(Allocator):
 
     def _read(self, ordinal: int, ordinals: list[int]) -> AllocatorReading:
         counters = self._counters.read(ordinal)
-        correction = (
-            self._graphs.free_bytes(ordinal, counters)
-            - self._workspaces.size(ordinal, ordinals)
-            - self._filled[ordinal]
-        )
+        in_graphs, graphs_known = self._graphs.free_bytes(ordinal, counters)
+        correction = in_graphs - self._workspaces.size(ordinal, ordinals) - self._filled[ordinal]
         earlier, self._corrections[ordinal] = self._corrections.get(ordinal, 0), correction
         used = max(0, counters.allocated + correction)
         # Nothing says whether the correction changed before the peak or after it.
         peak = max(used, counters.allocated_peak + min(earlier, correction))
         caveats = self._caveats(ordinal, counters)
-        exact = earlier == correction and not (self._missed_the_start or caveats)
+        exact = graphs_known and earlier == correction and not (self._missed_the_start or caveats)
         return AllocatorReading(used, peak, counters.reserved, counters.reserved_peak, exact, caveats)
 
     def _caveats(self, ordinal: int, counters: Counters) -> tuple[Caveat, ...]:
@@ -119,10 +116,17 @@ class TorchAllocator(Allocator):
         found, reserved = segments(self._torch, ordinal), self._bytes(ordinal, "reserved")
         if found is None:
             return Cache(reserved - self._bytes(ordinal, "allocated"), 0, reserved)
-        common = [segment for segment in found if not segment.private_pool]
+        # The user can allocate from a `MemPool` of their own, but not from a graph's pool.
+        usable = [each for each in found if each.private_pool not in self._graphs.ever_used]
+        return Cache(
+            sum(sum(each.free_blocks) for each in usable), self._largest_block(ordinal, found), reserved
+        )
+
+    def _largest_block(self, ordinal: int, found: list[Segment]) -> int:
+        """The largest request that the cache would serve on the current stream."""
+        common = [each for each in found if not each.private_pool]
         stream = self._torch.cuda.current_stream(ordinal).cuda_stream if common else None
-        ready = [size for segment in common if segment.stream == stream for size in segment.free_blocks]
-        return Cache(sum(sum(segment.free_blocks) for segment in common), max(ready, default=0), reserved)
+        return max((size for each in common if each.stream == stream for size in each.free_blocks), default=0)
 
     def _free_blocks(self, ordinal: int) -> list[tuple[int, int | None]]:
         """Sizes and streams, largest first, so that each request's best fit is the block that is meant."""

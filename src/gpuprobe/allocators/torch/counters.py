@@ -27,6 +27,7 @@ class Counters(NamedTuple):
     allocated_peak: int
     reserved: int
     reserved_peak: int
+    frees: int
     retries: int
     """How often the driver has refused torch memory."""
 
@@ -119,6 +120,7 @@ class SharedCounters:
             max(allocated["current"], allocated["peak"], allocated_peak),
             reserved["current"],
             max(reserved["current"], reserved["peak"], reserved_peak),
+            stats["allocation"]["all"]["freed"],
             stats["num_alloc_retries"],
         )
 

@@ -10,58 +10,83 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gpuprobe._guard import Guard
+from gpuprobe._time import TimeBudget, now
 from gpuprobe.allocators.torch.counters import Counters, wrap
 from gpuprobe.allocators.torch.segments import PoolId, segments
 
 
 class _Look(NamedTuple):
-    """What the segments showed, and when it is worth looking again."""
+    """What the segments showed."""
 
-    pools: frozenset[PoolId]
-    captures: int
-    allocated: int
-    """A tensor in a pool may have been freed once torch has less than this allocated."""
     free_bytes: int
+    frees: int | None
+    """How many blocks torch had freed by then. None if the pools had none that could be."""
 
 
 class GraphPools:
     """Knows which graphs live. torch's statistics cannot tell their pools from those of dead graphs."""
 
-    def __init__(self, torch: Any) -> None:
-        self._torch = torch
-        self._graphs: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._captures = 0
+    def __init__(self, torch: Any, edge: Callable[[], None]) -> None:
+        """It calls `edge` where a pool begins or ceases to count, so that peaks fall on the right side."""
+        self._torch, self._edge = torch, edge
+        self._live: dict[int, PoolId] = {}
+        """By the id of the graph."""
+        self.ever_used: set[PoolId] = set()
         self._looks: dict[int, _Look] = {}
+        self._budget = TimeBudget(now())
         wrap(torch.cuda.CUDAGraph, "capture_end", self._captured)
+        wrap(torch.cuda.CUDAGraph, "reset", self._resets)
 
     def _captured(self, original: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
-        self._graphs.add(graph)
-        self._captures += 1
+        result = original(graph, *args, **kwargs)
+        with Guard():
+            self._follow(graph)
+            self._edge()
+        return result
+
+    def _resets(self, original: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
+        self._forget(id(graph))
         return original(graph, *args, **kwargs)
 
+    def _follow(self, graph: Any) -> None:
+        if self._torch.cuda.get_allocator_backend() == "native":  # the other counts graphs' memory itself
+            self._live[id(graph)] = pool = tuple(graph.pool())
+            self.ever_used.add(pool)
+            self._looks.clear()
+            weakref.finalize(graph, self._forget, id(graph)).atexit = False
+
+    def _forget(self, graph_id: int) -> None:
+        if graph_id in self._live:
+            self._edge()
+            del self._live[graph_id]
+            self._looks.clear()
+
     def find_earlier_graphs(self) -> None:
-        """Those that were captured before we watched. It takes some 50 ms."""
+        """Follow those that were captured before we watched. It takes some 50 ms."""
         kind = self._torch.cuda.CUDAGraph
-        self._graphs.update(each for each in gc.get_objects() if issubclass(type(each), kind))
+        for graph in [each for each in gc.get_objects() if issubclass(type(each), kind)]:
+            with suppress(RuntimeError):  # it has not been captured, or was reset
+                self._follow(graph)
 
-    def _live_pools(self) -> frozenset[PoolId]:
-        pools = set()
-        for graph in list(self._graphs):
-            with suppress(RuntimeError):  # it was reset, or its capture failed
-                pools.add(tuple(graph.pool()))
-        return frozenset(pools)
+    def free_bytes(self, ordinal: int, counters: Counters) -> tuple[int, bool]:
+        """What torch does not count as allocated of the live graphs' pools, and whether that is sure.
 
-    def free_bytes(self, ordinal: int, counters: Counters) -> int:
-        """The part of the live graphs' pools that torch does not count as allocated."""
-        if not self._graphs or not (pools := self._live_pools()):
-            return 0
-        look = self._looks.get(ordinal)
-        if not look or look[:2] != (pools, self._captures) or counters.allocated < look.allocated:
-            self._looks[ordinal] = look = self._look(ordinal, pools, counters)
-        return look.free_bytes
+        Any block that torch frees may be a pool's. In a hot loop there is no time to look after each.
+        """
+        if not self._live:
+            return 0, True
+        look, started = self._looks.get(ordinal), now()
+        if look and look.frees in (None, counters.frees):
+            return look.free_bytes, True
+        if look and not self._budget.allows(started):
+            return look.free_bytes, False
+        self._looks[ordinal] = look = self._look(ordinal, counters)
+        self._budget.spend(now() - started)
+        return look.free_bytes, True
 
-    def _look(self, ordinal: int, pools: frozenset[PoolId], counters: Counters) -> _Look:
+    def _look(self, ordinal: int, counters: Counters) -> _Look:
+        pools = set(self._live.values())
         private = [each for each in segments(self._torch, ordinal) or () if each.private_pool in pools]
         has_tensors = any(each.used_blocks for each in private)
-        free = sum(sum(each.free_blocks) for each in private)
-        return _Look(pools, self._captures, counters.allocated if has_tensors else 0, free)
+        return _Look(sum(sum(each.free_blocks) for each in private), counters.frees if has_tensors else None)

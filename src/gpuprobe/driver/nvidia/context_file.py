@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from gpuprobe.driver.base import GPU
@@ -12,6 +14,8 @@ PLAUSIBLE = range(16 * MIB, 2 * GIB)
 
 _SETTINGS = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
 """The variables that change a context's size."""
+_FAILED = "failed"
+_RETRY_AFTER = 3600
 
 
 def path_for(gpu: GPU, driver_version: str) -> Path:
@@ -29,3 +33,17 @@ def read(path: Path) -> int | None:
     except (OSError, ValueError):
         return None
     return size if size in PLAUSIBLE else None
+
+
+def write(path: Path, size: int | None) -> None:
+    """Store a size or, with None, that it could not be found."""
+    with suppress(OSError):
+        path.write_text(str(size or _FAILED))
+
+
+def is_due(path: Path) -> bool:
+    """Whether to find the size now: it is not stored, and no try has failed in the last hour."""
+    with suppress(OSError, ValueError):
+        if path.read_text() == _FAILED:
+            return time.time() - path.stat().st_mtime > _RETRY_AFTER
+    return read(path) is None

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import time
 from contextlib import suppress
 
 from gpuprobe import _process
+from gpuprobe._time import now
 from gpuprobe.driver.base import GPU, Monitor
 from gpuprobe.driver.interpreter import helper_command, helper_environment
 from gpuprobe.driver.nvidia import context_file
@@ -17,6 +19,7 @@ PROBE_TIMEOUT = 3.0
 _ROOM = 2 * GIB
 """The free memory below which no second context is made."""
 _SMALLER_THAN_A_JOB = 256 * MIB
+_LOCK_POLL = 0.02
 
 
 def loads_kernels_with_context() -> bool:
@@ -42,29 +45,45 @@ def is_harmless(monitor: Monitor, gpu: GPU) -> bool:
 
 def find_and_remember(monitor: Monitor, gpu: GPU) -> int | None:
     """Run the probe and store its answer. Of workers that start together, one runs it and the rest read."""
-    import fcntl  # absent on Windows, where this package must still import
-
+    deadline = now() + PROBE_TIMEOUT
     path = context_file.path_for(gpu, monitor.version())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a")
     except OSError:  # with nowhere to remember it, each process finds out for itself
-        return _run_probe(gpu)
+        return _run_probe(gpu, deadline)
     with file:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(file, fcntl.LOCK_EX)
-        size = context_file.read(path) or _run_probe(gpu)
-        with suppress(OSError):
-            path.write_text(str(size or ""))
-        return size
+        if _lock(file.fileno(), deadline) and context_file.is_due(path):
+            size = _run_probe(gpu, deadline)
+            context_file.write(path, size)
+            return size
+    return context_file.read(path)
 
 
-def _run_probe(gpu: GPU) -> int | None:
+def _lock(descriptor: int, deadline: float) -> bool:
+    """False if another process keeps the lock until the deadline."""
+    import fcntl  # absent on Windows, where this package must still import
+
+    while now() < deadline:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(_LOCK_POLL)
+            continue
+        except OSError:  # some network file systems have no locks
+            pass
+        return True
+    return False
+
+
+def _run_probe(gpu: GPU, deadline: float) -> int | None:
     environment = helper_environment(os.environ) | {"CUDA_VISIBLE_DEVICES": gpu.uuid}
     command = helper_command(__name__, "print_size")
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         return int(
-            subprocess.check_output(command, env=environment, stdin=subprocess.DEVNULL, timeout=PROBE_TIMEOUT)
+            subprocess.check_output(
+                command, env=environment, stdin=subprocess.DEVNULL, timeout=deadline - now()
+            )
         )
     return None
 

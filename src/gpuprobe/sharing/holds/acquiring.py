@@ -13,7 +13,7 @@ from gpuprobe.errors import DriverError, InvalidValue, NoFreeGPU, OutOfMemory
 from gpuprobe.sharing.admission import admit
 from gpuprobe.sharing.arguments import parse_number
 from gpuprobe.sharing.filters import Filters
-from gpuprobe.sharing.holds.blocks import LARGEST_CONTEXT, UNATTAINABLE, HeldBlocks
+from gpuprobe.sharing.holds.blocks import ROOM_FOR_A_CONTEXT, UNATTAINABLE, HeldBlocks
 from gpuprobe.sharing.holds.handle import Hold
 from gpuprobe.sharing.holds.leased_memory import EVERYTHING, LeasedMemory
 from gpuprobe.sharing.placement import Outlook
@@ -173,7 +173,7 @@ class _Acquisition:
         free_before = self._memory.device.free
         context = 0
         if free_before is not None and free_after is not None:
-            context = min(max(0, free_before - free_after), LARGEST_CONTEXT)
+            context = min(max(0, free_before - free_after), ROOM_FOR_A_CONTEXT)
         return self._asked + context + UNATTAINABLE
 
     def _request(self, size: int) -> Request:

@@ -11,7 +11,7 @@ from gpuprobe.units import GIB
 
 UNATTAINABLE = 2 * PAGE
 """The driver never hands out the last of a GPU's free memory."""
-LARGEST_CONTEXT = GIB
+ROOM_FOR_A_CONTEXT = GIB
 
 
 class HeldBlocks:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gpuprobe.allocators import cache_left, fill_caches, release_caches
 from gpuprobe.measuring import holding
-from gpuprobe.sharing.holds.blocks import LARGEST_CONTEXT
+from gpuprobe.sharing.holds.blocks import ROOM_FOR_A_CONTEXT
 
 
 class FilledCaches:
@@ -30,7 +30,7 @@ class FilledCaches:
         known = sum(cache.size or 0 for cache in caches)
         if all(cache.size is not None for cache in caches):
             return known, known
-        explained = sum(cache.reserved for cache in caches) + LARGEST_CONTEXT
+        explained = sum(cache.reserved for cache in caches) + ROOM_FOR_A_CONTEXT
         return known, known + max(0, memory_beside_the_hold() - explained)
 
     def give_back(self) -> None:
