@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-gpu lint bench test-oldest test-newest
+.PHONY: demo test test-gpu lint bytecode bench test-oldest test-newest
 
 # The report on examples/: on the real GPU if there is one, else on a simulated one.
 demo: $(VENV)/demo-installed
@@ -12,12 +12,16 @@ demo: $(VENV)/demo-installed
 	fi; \
 	$(BIN)/pytest examples --gpu-report --gpu-leaks=warn
 
-test: lint
+test: lint bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 # The tests that use the real GPU where there is one, and the stand-in driver elsewhere.
 test-gpu: $(VENV)/dev-installed
 	$(BIN)/pytest -m gpu
+
+# As an installed package has it. With PYTHONDONTWRITEBYTECODE, every process would compile gpuprobe anew.
+bytecode: $(VENV)/dev-installed
+	$(BIN)/python -m compileall -q src
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .
@@ -25,7 +29,7 @@ lint: $(VENV)/dev-installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: $(VENV)/dev-installed
+bench: bytecode
 	$(BIN)/pip install --quiet nvitop
 	$(BIN)/python benchmarks/run.py $(ONLY)
 

@@ -15,9 +15,9 @@ import pytest
 
 import gpuprobe
 from gpuprobe.measuring import LiveUsage, RecordingFile
-from pytest_gpuprobe import options
 from pytest_gpuprobe.checks.findings import Check
 from pytest_gpuprobe.checks.runner import CheckRunner, Isolation
+from pytest_gpuprobe.option_values import read_settings
 from pytest_gpuprobe.options import Settings
 from pytest_gpuprobe.out_of_memory_section import OutOfMemorySection
 from pytest_gpuprobe.scheduling.history import History
@@ -69,7 +69,7 @@ def _runs_no_tests(config: pytest.Config) -> bool:
 
 def before_conftests(config: pytest.Config) -> None:
     """In the controller, select GPUs and prepare scheduling."""
-    settings = options.read(config)
+    settings = read_settings(config)
     # xdist's own variables would not tell a worker, since a pytest that a test starts inherits them.
     is_worker = os.environ.pop(_CONTROLLER_VARIABLE, None) == str(os.getppid())
     if is_worker or _runs_no_tests(config):
@@ -87,7 +87,7 @@ def before_conftests(config: pytest.Config) -> None:
 
 def configure(config: pytest.Config) -> None:
     """In the controller, try every file now, so that none fails only after a long run."""
-    settings = options.read(config)
+    settings = read_settings(config)
     if hasattr(config, "workerinput") or _runs_no_tests(config):
         return
     with _as_usage_errors():
@@ -127,7 +127,7 @@ def before_tests(config: pytest.Config, used: set[str]) -> None:
     if _STARTED in config.stash:
         return
     config.stash[_STARTED] = True
-    settings = options.read(config)
+    settings = read_settings(config)
     worker = msgspec.convert(getattr(config, "workerinput", {}), WorkerInput)
     has_limits = "gpu_limit" in used or settings.limit is not None
     tests_claim = "gpu_needs" in used or ("gpu_hold" in used and worker.controller is not None)

@@ -41,6 +41,14 @@ def may_have_left(usage: Usage) -> int:
     return most
 
 
+def left_only_in_allocators(usage: Usage) -> bool:
+    """Whether the allocators' counters have all that was left, so that they will show it being freed."""
+    for gpu in usage.devices.values():
+        if gpu.new_context or gpu.kept_parts.outside > 0 or gpu.kept_parts.children > 0:
+            return False
+    return True
+
+
 def overhead(gpu: Figures) -> int | None:
     """The footprint that was not in use: context, caches and holds. None without a footprint."""
     if not gpu.footprint or gpu.peak is None:

@@ -5,10 +5,10 @@ With torch loaded, a full collection takes a tenth of a second. So it is made on
 
 import gc
 import time
-from collections.abc import Callable
 
-from gpuprobe.measuring import Span, inner_edge
+from gpuprobe.measuring import Span
 from gpuprobe.units import MIB
+from pytest_gpuprobe.figures import may_have_left
 
 _LARGE = 16 * MIB
 """A leftover of this size always gets a full collection."""
@@ -35,15 +35,14 @@ class GarbageCollector:
         """Note that a test begins, so that its objects are young."""
         self._collections_at_start = self._promoting_collections()
 
-    def after_test(self, left: Callable[[], int]) -> None:
-        """Collect what a test has left. `left` gives that in bytes, on a new reading each time."""
+    def after_test(self, span: Span, left: int) -> None:
+        """Collect what a test has left, which was `left` bytes at the last reading."""
         may_be_old = self._promoting_collections() != self._collections_at_start
         self._collect(_YOUNG)
         affordable = time.monotonic() >= self._next_full
         worth_a_full_collection = 1 if affordable or (self._thorough and may_be_old) else _LARGE
-        if left() >= worth_a_full_collection:
+        if left >= worth_a_full_collection and may_have_left(span.usage) >= worth_a_full_collection:
             self.collect_all()
-            inner_edge()
 
     def collect_all(self) -> None:
         """Make a full collection, and put off the next optional one in proportion to its time."""
@@ -63,7 +62,6 @@ class GarbageCollector:
 def wait_for_dead_children(span: Span) -> None:
     """Wait a moment if children have memory left: the driver lists a killed one for some 150 ms more."""
     for _ in range(_LINGER_STEPS):
-        if not any(gpu.kept_parts.children > 0 for gpu in span.last_usage.devices.values()):
+        if not any(gpu.kept_parts.children > 0 for gpu in span.usage.devices.values()):
             return
         time.sleep(_LINGER_STEP)
-        inner_edge()

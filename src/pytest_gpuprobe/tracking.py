@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from gpuprobe import RecordingError
+from gpuprobe import RecordingError, Usage
 from gpuprobe._guard import Guard
 from gpuprobe.measuring import Recorder, RecordingFile, Span, Tags, edge, glance, inner_edge, look_ahead
 from pytest_gpuprobe import internals
 from pytest_gpuprobe.attempt import Attempt
-from pytest_gpuprobe.figures import left_memory, may_have_left
+from pytest_gpuprobe.figures import left_memory, left_only_in_allocators, may_have_left
 from pytest_gpuprobe.garbage import GarbageCollector, wait_for_dead_children
 from pytest_gpuprobe.keys import set_report_key, test_key
 from pytest_gpuprobe.wider_fixtures import WiderFixtures
@@ -158,25 +158,27 @@ class UsageTracker:
             nothing_to_tear_down = self._with_phases and not attempt.has_fixtures
             edge(end=attempt.open_spans(), quick=nothing_to_tear_down, unless_kept=True)
         if not attempt.span.ended:
-            self._free_leftovers(attempt)
+            usage = attempt.span.last_usage
+            self._free_leftovers(attempt, usage)
+            edge(end=attempt.open_spans(), quick=left_only_in_allocators(usage))
         self._end_attempt()
 
     def free_leftovers(self) -> None:
         """If a test that has been torn down left memory, free what only pytest or garbage keeps."""
         if self.attempt:
-            inner_edge()
-            self._free_leftovers(self.attempt)
+            self._free_leftovers(self.attempt, self.attempt.span.usage)
 
-    def _free_leftovers(self, attempt: Attempt) -> None:
-        """The last edge was after the test's teardown, and so will be the last one after this."""
-        if not may_have_left(attempt.span.last_usage):
+    def _free_leftovers(self, attempt: Attempt, usage: Usage) -> None:
+        left = may_have_left(usage)
+        if not left:
             return
         self._tests_leave_memory = True
         internals.drop_test_values(attempt.item)
         while attempt.failures:
             internals.drop_frames(attempt.failures.pop())
-        self._collector.after_test(lambda: may_have_left(attempt.span.usage))
-        wait_for_dead_children(attempt.span)
+        self._collector.after_test(attempt.span, left)
+        if not left_only_in_allocators(usage):
+            wait_for_dead_children(attempt.span)
 
     def _end_attempt(self) -> None:
         attempt = self._running_attempt()
@@ -186,7 +188,7 @@ class UsageTracker:
         attempt.failures.clear()
         self.fixtures.set_test_spans([])
         if not attempt.span.ended:
-            edge(end=attempt.open_spans(), quick=True, just_read=True)
+            edge(end=attempt.open_spans(), quick=True)
         if attempt.span.may_have_kept and left_memory(attempt.span.usage):
             for uuid, gpu in attempt.span.usage.devices.items():
                 self.kept_by_test[uuid][attempt.span.name] += gpu.kept or 0
