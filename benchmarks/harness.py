@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import compileall
 import io
 import os
 import platform
@@ -38,9 +39,9 @@ def describe_machine() -> str:
     import gpuprobe
     from gpuprobe import driver
 
-    cards = gpuprobe.devices()
+    gpus = gpuprobe.devices()
     return (
-        f"{len(cards)} x {cards[0].name}, driver {driver.monitor().version()}, "
+        f"{len(gpus)} x {gpus[0].name}, driver {driver.monitor().version()}, "
         f"{os.cpu_count()} CPU cores, Python {platform.python_version()}"
     )
 
@@ -60,5 +61,6 @@ def released_environment() -> Iterator[dict[str, str] | None]:
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
+        compileall.compile_dir(folder, quiet=1)  # as `make bench` does for today's code
         paths = [os.path.join(folder, "src"), os.environ.get("PYTHONPATH")]
         yield os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
