@@ -2,7 +2,7 @@
 
 In the day's recording, the load and power of 8 GPUs change at every 200 ms tick, each GPU's memory changes
 every 5 s, and a stage ends every 30 s. One sample, of 5 ms, is a spike. The others have 200,000 short stages.
-Spans and allocators are written as plain tuples, with only the items that the released commit knows.
+Spans are written as plain tuples, with only the items that the released commit knows.
 """
 
 import itertools
@@ -23,6 +23,7 @@ from msgspec import structs
 
 from gpuprobe.accounting.edges import Edge
 from gpuprobe.accounting.samples import SampleTotals, Share
+from gpuprobe.allocators.base import AllocatorReading
 from gpuprobe.recording.lines import MAX_LINE
 from gpuprobe.recording.records import (
     FORMAT,
@@ -104,11 +105,13 @@ def stages(count: int, peaks_differ: bool) -> Iterator[Record]:
     yield ProcessRecord(BY, 0.0, PID, "own", "python")
     yield SampleRecord(BY, 0.0, 0, footprint, [(PID, footprint)])
     first = structs.replace(totals.cut(0.0), total=TOTAL)
-    yield Edge(BY, 0.0, gpus={uuid: first}, allocators={uuid: (used, used, reserved, reserved, True)})
+    yield Edge(
+        BY, 0.0, gpus={uuid: first}, allocators={uuid: AllocatorReading(used, used, reserved, reserved)}
+    )
     for number in range(1, count + 1):
         begin, end = round(number * 0.0011, 6), round(number * 0.0011 + 0.001, 6)
         yield Edge(BY, begin, begin=[(number, "stage", "step")])
-        reading = used, used + chance.randrange(1, 2**23) * 512, reserved, reserved, True
+        reading = AllocatorReading(used, used + chance.randrange(1, 2**23) * 512, reserved, reserved)
         yield Edge(BY, end, end=[number], allocators={uuid: reading} if peaks_differ else {})
     yield EndRecord(BY, end)
 
